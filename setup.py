@@ -1,0 +1,48 @@
+import runpy
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+
+setup(
+    name="steelyard",
+    version=runpy.run_path(str(HERE / "steelyard/core/version.py"))["VERSION"],
+    description="Evaluate generative-AI output at any scale, on Apache Beam.",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["steelyard", "steelyard.*"]),
+    package_data={"steelyard": ["py.typed", "**/*.yaml", "**/*.html", "**/*.css", "**/*.js"]},
+    entry_points={"console_scripts": ["steelyard = steelyard.cli.main:main"]},
+    install_requires=[
+        # The local runner builds on FnApiRunner's worker handlers, which are not public API.
+        "apache-beam~=2.78.0",
+        "fsspec>=2026.9",
+        "gcsfs>=2026.9",
+        "jinja2>=3.1",
+        "msgspec>=0.19",
+        "numba>=0.61",
+        "numpy>=2",
+        "openai>=3,<4",
+        "pandas>=2.2",
+        "pyarrow>=20",
+        "pydantic>=2.11,<3",
+        "regex>=2024.11",
+        "rich>=14",
+        "rouge-score==0.1.2",
+        "ruamel.yaml>=0.19",
+        "sacrebleu>=2.6,<3",
+        "scipy>=1.14",
+        "typer>=0.29",
+    ],
+    extras_require={
+        "azure": ["azure-identity>=1.20"],
+        "dask": ["apache-beam[dask]"],
+        "gcp": ["apache-beam[gcp]", "google-cloud-aiplatform>=1.165", "google-genai>=2.34,<3"],
+        "local": ["sentencepiece>=0.2", "torch>=2.6", "transformers>=5.27,<6"],
+        "s3": ["s3fs>=2026.9"],
+        "serve": ["fastapi>=0.115", "uvicorn>=0.30"],
+    },
+)

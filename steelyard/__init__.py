@@ -1,0 +1,1 @@
+"""Evaluate generative-AI output at any scale, on Apache Beam."""

@@ -1,0 +1,1 @@
+"""The `steelyard` command, one module a subcommand."""

@@ -1,0 +1,1 @@
+"""Vertex's and Azure's vocabulary, translated to one job and back."""

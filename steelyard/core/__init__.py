@@ -1,0 +1,1 @@
+"""The job, the batch, scores and failures."""

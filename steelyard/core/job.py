@@ -1,0 +1,175 @@
+"""The job: one evaluation, whichever door it came through and whichever runner does it."""
+
+import codecs
+import os
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from steelyard.core.model_settings import Judge, Model
+from steelyard.core.settings import Settings
+
+DEFAULT_OUTPUT = "steelyard-runs"
+
+FileFormat = Literal["jsonl", "json", "csv", "tsv", "parquet"]
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str | os.PathLike) else given
+
+
+def _as_uri(given: Any) -> Any:
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
+
+
+Uri = Annotated[str, BeforeValidator(_as_uri), Field(min_length=1)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+
+
+class Dataset(Settings):
+    uris: Annotated[list[Uri], BeforeValidator(_as_list), Field(min_length=1)]
+    columns: dict[str, str] = {}
+    id: str | None = None
+    slices: Names = []
+    cluster: str | None = None
+    encoding: str = "utf-8"
+    format: FileFormat | None = None
+    limit: int | None = Field(None, gt=0)
+    sample: int | None = Field(None, gt=0)
+    seed: int = Field(0, ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, given: Any) -> Any:
+        return {"uris": given} if isinstance(given, str | os.PathLike | list) else given
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError(f"'{encoding}' is no encoding. Try utf-8, cp932 or utf-16.") from None
+        return codecs.lookup(encoding).name.removesuffix("-sig")
+
+    @model_validator(mode="after")
+    def _limit_or_sample(self) -> Self:
+        if self.limit and self.sample:
+            raise ValueError("give limit or sample, not both.")
+        return self
+
+
+class Generate(Settings):
+    """How to make a response: by a model and a prompt, or by the user's function."""
+
+    model: Model | None = None
+    prompt_template: str | None = None
+    system_instruction: str | None = None
+    function: Any = None
+    """`module:name`, or the function itself."""
+    rpm: float | None = Field(None, gt=0)
+    concurrency: int = Field(8, gt=0)
+    reuse: bool = False
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.model is None) == (self.function is None):
+            raise ValueError("give either model or function.")
+        if self.model and self.model_fields_set & {"rpm", "concurrency"}:
+            raise ValueError("a model's rpm and concurrency go inside its model block.")
+        if self.function and self.system_instruction:
+            raise ValueError("system_instruction is for a model; a function would not get it.")
+        return self
+
+
+class Gate(Settings):
+    metric: str
+    statistic: str = "mean"
+    min: float | None = None
+    max: float | None = None
+    max_regression: float | None = Field(None, ge=0)
+    baseline: Uri | None = None
+    slice: str | None = None
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.min is None and self.max is None and self.max_regression is None:
+            raise ValueError("a gate needs min, max or max_regression.")
+        if self.baseline and self.max_regression is None:
+            raise ValueError("baseline is for max_regression, which this gate does not have.")
+        return self
+
+
+def _as_metric_block(given: Any) -> Any:
+    if isinstance(given, str):
+        return {"type": given}
+    if callable(given):
+        name = getattr(given, "__name__", type(given).__name__).strip("<>")
+        return {"type": "python", "name": name, "function": given}
+    return given
+
+
+MetricBlock = Annotated[dict[str, Any], BeforeValidator(_as_metric_block)]
+"""A metric as the user wrote it. Its keys depend on its type, so the registry checks them."""
+
+MetricChoice = str | dict[str, Any] | Callable[..., Any]
+
+
+class Job(Settings):
+    format: Literal[1] = 1
+    name: str | None = None
+    dataset: Dataset
+    metrics: Annotated[list[MetricBlock], BeforeValidator(_as_list)] = []
+    library: Uri | None = None
+    judge: Judge | None = None
+    reuse: bool = True
+    generate: Generate | None = None
+    baseline: Generate | None = None
+    variants: dict[str, Generate] = {}
+    gates: list[Gate] = []
+    budget: float | None = Field(None, ge=0)
+    max_failure_rate: float = Field(0.01, ge=0, le=1)
+    output: Uri = DEFAULT_OUTPUT
+    output_format: Literal["jsonl", "parquet"] = "jsonl"
+    experiment: str | None = None
+    folder: Uri = "."
+    """Where relative paths and modules resolve from: the job file's folder."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out_variants(cls, given: Any) -> Any:
+        """A variant need only say how it differs from `generate`."""
+        if not isinstance(given, dict) or not isinstance(given.get("variants"), dict):
+            return given
+        shared = given.get("generate") or {}
+        if not given["variants"] or not isinstance(shared, dict):
+            return given
+        variants = {name: _overlay(shared, own) for name, own in given["variants"].items()}
+        return given | {"generate": None, "variants": variants}
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if not (self.metrics or self.generate or self.variants):
+            raise ValueError("The job has no metrics. `steelyard metrics list` shows them all.")
+        return self
+
+
+def _overlay(shared: dict[str, Any], own: Any) -> Any:
+    if not isinstance(own, dict):
+        return shared if own is None else own
+    if "function" in own:
+        return {k: v for k, v in shared.items() if k not in ("model", "system_instruction")} | own
+    if "model" not in own:
+        return shared | own
+    model = inherit_model(shared.get("model"), own["model"])
+    kept = {k: v for k, v in shared.items() if k not in ("function", "rpm", "concurrency")}
+    return kept | own | {"model": model}
+
+
+def inherit_model(parent: Any, own: Any) -> Any:
+    """A model block without a provider is its parent with some keys changed."""
+    if not (isinstance(parent, dict) and isinstance(own, dict)) or "provider" in own:
+        return own
+    same_model = own.get("model", parent.get("model")) == parent.get("model")
+    return {k: v for k, v in parent.items() if same_model or k != "price"} | own

@@ -1,0 +1,93 @@
+"""What a metric gives: for each row a value, or a failure with its reason."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class FailureKind(StrEnum):
+    UNREADABLE = "unreadable"
+    MISSING_INPUT = "missing_input"
+    INVALID_INPUT = "invalid_input"
+    TOO_LONG = "too_long"
+    FILTERED = "filtered"
+    TRUNCATED = "truncated"
+    UNPARSEABLE = "unparseable"
+    EXHAUSTED = "exhausted"
+    GENERATION_FAILED = "generation_failed"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: FailureKind
+    message: str
+
+
+Failures = dict[int, Failure]
+"""By the row's index in its batch."""
+
+
+class RowError(Exception):
+    """Raised while working on one row, to fail that row alone."""
+
+    def __init__(self, kind: FailureKind, message: str) -> None:
+        super().__init__(kind, message)
+        self.failure = Failure(kind, message)
+
+    def __str__(self) -> str:
+        return self.failure.message
+
+
+@dataclass(frozen=True)
+class Score:
+    """One row's result. `details` are written beside the value, so they must be JSON."""
+
+    value: float
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One metric's results for a batch, in columns."""
+
+    values: NDArray[np.float64]
+    """NaN exactly where the row failed. No NaN reaches an output."""
+    failures: Failures = field(default_factory=dict)
+    details: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+    counts: NDArray[np.int64] | None = None
+    """For a corpus score: a line of additive counts for each row, zero where it failed."""
+
+    @classmethod
+    def of(cls, results: Sequence[float | Score | Failure]) -> Self:
+        values = np.full(len(results), np.nan)
+        failures: Failures = {}
+        details = {}
+        for index, result in enumerate(results):
+            if isinstance(result, Failure):
+                failures[index] = result
+            elif isinstance(result, Score):
+                values[index] = result.value
+                if result.details:
+                    details[index] = result.details
+            else:
+                values[index] = result
+        return cls(values, failures, details)
+
+    def failing(self, failures: Failures) -> "Scores":
+        """These scores with the given rows failed, whatever they held before."""
+        if not failures:
+            return self
+        failed = list(failures)
+        values = self.values.copy()
+        values[failed] = np.nan
+        counts = None
+        if self.counts is not None:
+            counts = self.counts.copy()
+            counts[failed] = 0
+        details = {index: extra for index, extra in self.details.items() if index not in failures}
+        return Scores(values, self.failures | failures, details, counts)

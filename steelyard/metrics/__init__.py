@@ -1,0 +1,1 @@
+"""What a score means. Nothing here knows of Beam."""

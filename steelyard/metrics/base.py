@@ -1,0 +1,162 @@
+"""The kinds of metric. Each is frozen settings: clients and weights open on the worker."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from steelyard.core.batch import Inputs
+from steelyard.core.model_settings import Judge
+from steelyard.core.scores import Failure, RowError, Score, Scores
+from steelyard.core.settings import Settings, digest
+from steelyard.core.values import Row, is_missing, missing
+from steelyard.models.calls import Reply, Request
+
+Direction = Literal["higher", "lower", "zero"]
+"""Which values are better. For `zero`, those nearer 0."""
+
+Verdict = TypeVar("Verdict")
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the rest of the package must know of a metric. A run stores these."""
+
+    description: str
+    fields: tuple[str, ...] = ("response", "reference")
+    optional_fields: tuple[str, ...] = ()
+    fallbacks: dict[str, str] = field(default_factory=dict)
+    """For a field that may be absent, the field that then stands in for it."""
+    scale: tuple[float, float] | None = (0, 1)
+    direction: Direction = "higher"
+    kind: Literal["plain", "corpus", "classification", "pairwise", "defect", "generation"] = "plain"
+    """What its summary holds beside the usual, and what its scores must carry for that:
+
+    corpus: `Scores.counts`, for `Metric.corpus_scores`.
+    classification: the details `label` (predicted) and `expected`.
+    pairwise: the detail `label`, and `consistent` where both orders were asked.
+    defect: nothing; a value of `defect_at` or more is a defect.
+    generation: nothing; the values are the seconds that generating took.
+    """
+    defect_at: float | None = None
+    threshold: str | float | None = None
+    """`defect_at` as the user knows it, such as 'Medium'."""
+
+
+class Metric(Settings):
+    name: str = Field(min_length=1)
+    type: str
+    columns: dict[str, str] = {}
+    """This metric's own mapping, from its fields to other fields or columns."""
+    variant: str | None = None
+    """Whose generated responses it scores, in a job with variants."""
+
+    @property
+    @abstractmethod
+    def traits(self) -> Traits: ...
+
+    def definition(self) -> dict[str, Any]:
+        """All that decides a score, as JSON. Defaults are left out, so new options can come."""
+        return self.model_dump(
+            mode="json", exclude={"name", "columns", "variant"}, exclude_defaults=True
+        )
+
+    @property
+    def content_hash(self) -> str:
+        return digest(self.definition())[:16]
+
+    @property
+    def signature(self) -> str:
+        """Scores can be compared when their signatures are equal."""
+        options = (f"{key}:{value}" for key, value in self.definition().items() if key != "type")
+        return "|".join([self.type, *options])
+
+    def check(self) -> None:
+        """Raise `JobError`, before any work, if the metric cannot run: an extra is missing, say."""
+
+    def corpus_scores(self, counts: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The score of each line of summed `Scores.counts`."""
+        raise TypeError(f"{self.type} has no corpus score.")
+
+    def rows(self, inputs: Inputs) -> list[Row | Failure]:
+        """Each row's values of this metric's fields, or why it cannot be scored."""
+        traits = self.traits
+        names = (*traits.fields, *traits.optional_fields, *traits.fallbacks.values())
+        columns = {name: inputs.values(name) for name in names}
+        lost = inputs.lost(traits.fields)
+        return [lost.get(index) or _row_at(index, columns, traits) for index in range(len(inputs))]
+
+
+def _row_at(index: int, columns: Mapping[str, list[Any]], traits: Traits) -> Row | Failure:
+    row = {name: values[index] for name, values in columns.items()}
+    row = {name: value for name, value in row.items() if not is_missing(name, value)}
+    for name in traits.fields:
+        if name not in row:
+            if traits.fallbacks.get(name) not in row:
+                return missing(name).failure
+            row[name] = row.pop(traits.fallbacks[name])
+    return row
+
+
+class ComputedMetric(Metric):
+    """A metric that the worker computes, a batch at a time."""
+
+    @abstractmethod
+    def compute(self, inputs: Inputs) -> Scores:
+        """A result for every row. Those of rows that were lost earlier are thrown away."""
+
+    def score(self, inputs: Inputs) -> Scores:
+        return self.compute(inputs).failing(inputs.lost(self.traits.fields))
+
+
+class RowMetric(ComputedMetric):
+    """A computed metric written as a function of one row."""
+
+    @abstractmethod
+    def score_row(self, row: Row) -> float | Score:
+        """`row` has a value for each of `traits.fields`. Raise `RowError` to fail it."""
+
+    def compute(self, inputs: Inputs) -> Scores:
+        return Scores.of([self._result(row) for row in self.rows(inputs)])
+
+    def _result(self, row: Row | Failure) -> float | Score | Failure:
+        try:
+            return row if isinstance(row, Failure) else self.score_row(row)
+        except RowError as error:
+            return error.failure
+
+
+class JudgedMetric(Metric, Generic[Verdict]):
+    """A metric that asks a model, as pure functions: the client makes the calls between them."""
+
+    judge: Judge | None = None
+    """Set, from the job's if need be, before anything is scored."""
+
+    @abstractmethod
+    def requests(self, row: Row) -> list[Request]:
+        """One for each sample, and for each order of a pair."""
+
+    @abstractmethod
+    def read(self, reply: Reply) -> Verdict:
+        """The verdict in a reply, or `UnclearReplyError`."""
+
+    @abstractmethod
+    def score(self, verdicts: Sequence[Verdict]) -> Score:
+        """The row's score from the verdicts on its requests, in their order."""
+
+    def definition(self) -> dict[str, Any]:
+        return {key: value for key, value in super().definition().items() if key != "judge"}
+
+    @property
+    def signature(self) -> str:
+        rubric = f"{self.type}|rubric:{self.content_hash}"
+        if self.judge is None:
+            return rubric
+        # The same model gives the same scores wherever it is served from.
+        where = ("base_url", "project", "location", "api_version")
+        settings = (f"{k}:{v}" for k, v in self.judge.identity().items() if k not in where)
+        return "|".join([rubric, *settings])

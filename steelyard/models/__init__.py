@@ -1,0 +1,1 @@
+"""Providers, and the one client that limits, retries and remembers their calls."""

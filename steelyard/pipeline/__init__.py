@@ -1,0 +1,1 @@
+"""Plan a job, build its graph, choose the runner, launch and follow it."""

@@ -1,0 +1,1 @@
+"""A finished run: summarize, load, gate, compare, calibrate, report."""

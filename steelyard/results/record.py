@@ -1,0 +1,60 @@
+"""run.json: what a run was made from, written before its first row."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+
+from steelyard.metrics.base import Metric, Traits
+from steelyard.storage.run_folder import RunFolder, read_json, write_json
+
+
+@dataclass(frozen=True)
+class MetricRecord:
+    type: str
+    signature: str
+    content_hash: str
+    traits: Traits
+    variant: str | None = None
+
+    @classmethod
+    def of(cls, metric: Metric) -> Self:
+        return cls(
+            metric.type, metric.signature, metric.content_hash, metric.traits, metric.variant
+        )
+
+
+@dataclass(frozen=True)
+class InputRecord:
+    name: str
+    """As it stands in the ids of rows that have none of their own."""
+    uri: str
+    size: int
+    version: str
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    created: str
+    """In UTC, as ISO 8601."""
+    steelyard_version: str
+    fingerprint: str
+    """Equal for the same job on the same input."""
+    name: str | None
+    inputs: list[InputRecord]
+    columns: dict[str, str]
+    """Field to column, with the aliases that were chosen."""
+    id_column: str | None
+    """None where ids are positions."""
+    slices: list[str]
+    cluster: str | None
+    partial: bool
+    """Whether `limit` or `sample` left rows out."""
+    metrics: dict[str, MetricRecord]
+
+    def save(self, run: RunFolder) -> None:
+        write_json(run.record, msgspec.to_builtins(self))
+
+    @classmethod
+    def load(cls, run: RunFolder) -> Self:
+        return msgspec.convert(read_json(run.record), cls)

@@ -1,0 +1,1 @@
+"""File formats, chunks and the run's folder, over fsspec."""

@@ -1,0 +1,74 @@
+"""Where a run keeps its files. docs/results.md describes the layout."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from steelyard.core.errors import JobError
+from steelyard.storage.location import Entry, Location
+
+FORMAT = 1
+SHARED_FOLDER = "_steelyard"
+"""Under the output prefix, for what outlives a run: saved replies and quota leases."""
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Location
+
+    @property
+    def id(self) -> str:
+        return self.root.name
+
+    @property
+    def prefix(self) -> Location:
+        return self.root.parent
+
+    @property
+    def rows(self) -> Location:
+        return self.root / "rows"
+
+    @property
+    def summary(self) -> Location:
+        return self.root / "summary.json"
+
+    @property
+    def report(self) -> Location:
+        return self.root / "report.html"
+
+    @property
+    def job(self) -> Location:
+        return self.root / "job.json"
+
+    @property
+    def record(self) -> Location:
+        return self.root / "run.json"
+
+    @property
+    def success(self) -> Location:
+        return self.root / "_SUCCESS"
+
+    @property
+    def work(self) -> Location:
+        """What continuing the run needs. A finished run opens without it."""
+        return self.root / "_work"
+
+    def parts(self) -> list[Entry]:
+        """The files of rows, in the input's order."""
+        return [entry for entry in self.rows.children() if entry.location.name.startswith("part-")]
+
+
+def write_json(location: Location, document: dict[str, Any]) -> None:
+    """Store a document under the current format version."""
+    text = json.dumps({"format": FORMAT} | document, indent=2, ensure_ascii=False, allow_nan=False)
+    location.write(f"{text}\n".encode(errors="replace"))
+
+
+def read_json(location: Location) -> dict[str, Any]:
+    document: dict[str, Any] = json.loads(location.read())
+    if document.get("format") != FORMAT:
+        raise JobError(
+            f"{location} has format {document.get('format')}, and this version of Steelyard "
+            f"reads format {FORMAT}. Upgrade Steelyard to open it."
+        )
+    return document
