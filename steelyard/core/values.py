@@ -55,6 +55,15 @@ def _step(value: Any, step: str) -> Any:
     return None
 
 
+def nesting(value: Any) -> int:
+    """How many objects and lists deep a value goes."""
+    depth, level = 0, [value]
+    while containers := [v for v in level if isinstance(v, dict | list)]:
+        depth += 1
+        level = [v for c in containers for v in (c.values() if isinstance(c, dict) else c)]
+    return depth
+
+
 def is_blank(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(is_blank, value))

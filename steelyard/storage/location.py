@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import os
 import posixpath
 import uuid
@@ -20,6 +21,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 PARALLEL_REQUESTS = 16
+_REMOTE_READ_BYTES = 1 << 20
 _SCHEMES = {"gs": "gs", "gcs": "gs", "s3": "s3", "s3a": "s3"}
 
 
@@ -91,7 +93,8 @@ class Location:
         with self._trying("read") as store:
             if self.is_local:
                 return open(self.path, "rb")
-            return cast(BinaryIO, store.open(self.path, "rb", block_size=4 << 20))
+            remote = store.open(self.path, "rb", cache_type="none")
+            return io.BufferedReader(remote, _REMOTE_READ_BYTES)
 
     def write(self, data: bytes) -> None:
         """All or nothing: no reader ever sees part of the data."""

@@ -1,0 +1,42 @@
+"""Any Python value as strict JSON: what DataFrames, Parquet and `json.dumps` hold is not."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _convert(value: Any) -> Any:
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' gaps, told without importing it
+        return None
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "tolist"):  # numpy's arrays and scalars
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    for plain in (str, int, float):
+        if isinstance(value, plain):
+            return plain(value)
+    raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_convert).encode
+
+
+def encode(value: Any) -> bytes:
+    """NaN and infinity become null, and half a surrogate pair U+FFFD. Raises `TypeError`."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        text = json.dumps(value, ensure_ascii=False, default=_convert)
+        return _encode(json.loads(well_formed(text)))
+
+
+def well_formed(text: str) -> str:
+    """Text that UTF-8 can hold. Cutting a string in the middle of an emoji leaves one that is not."""
+    return _SURROGATE.sub("\ufffd", text)
