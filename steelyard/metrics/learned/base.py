@@ -1,0 +1,148 @@
+"""What the learned metrics share: rows become segments, and segments batches of tokens."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from pydantic import Field
+
+from steelyard.core.batch import Inputs
+from steelyard.core.scores import Failure, FailureKind, RowError, Scores
+from steelyard.metrics.base import ComputedMetric
+from steelyard.models import weights
+from steelyard.models.vocabulary import Vocabulary
+
+Ids = tuple[int, ...]
+
+# These two bound the memory, whatever the size of the pipeline's batch.
+ROWS_AT_ONCE = 512
+TOKENS_A_PASS = 2048
+
+
+class Segment(NamedTuple):
+    """A row with one of its references. A field that the metric does not use is empty."""
+
+    response: str
+    reference: str
+    source: str
+
+
+class Scorer(Protocol):
+    def encode(self, segment: Segment) -> Any:
+        """What `predict` needs of a segment, or `RowError`."""
+
+    def predict(self, encoded: Sequence[Any]) -> list[float]: ...
+
+
+class LearnedMetric(ComputedMetric):
+    """Scores a response against each of its references, and keeps the best."""
+
+    model: str = Field(min_length=1)
+    """A name on the Hugging Face hub, or a folder."""
+
+    @abstractmethod
+    def scorer(self) -> Scorer: ...
+
+    def check(self) -> None:
+        weights.check_installed()
+
+    def compute(self, inputs: Inputs) -> Scores:
+        rows = self._segments(inputs)
+        results: list[float | Failure] = []
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            results += self._results(rows[start : start + ROWS_AT_ONCE])
+        return Scores.of(results)
+
+    def _segments(self, inputs: Inputs) -> list[list[Segment] | Failure]:
+        fields = self.traits.fields
+        responses = inputs.texts("response")
+        failures = responses.failures
+        sources = [""] * len(inputs)
+        references = [[""]] * len(inputs)
+        if "source" in fields:
+            sources, lacking = inputs.texts("source")
+            failures = lacking | failures
+        if "reference" in fields:
+            texts, starts, lacking = inputs.references()
+            references = [texts[starts[row] : starts[row + 1]] for row in range(len(inputs))]
+            failures = lacking | failures
+        return [
+            failures.get(row) or [Segment(response, one, sources[row]) for one in references[row]]
+            for row, response in enumerate(responses.values)
+        ]
+
+    def _results(self, rows: list[list[Segment] | Failure]) -> list[float | Failure]:
+        encoded = [row if isinstance(row, Failure) else self._encode(row) for row in rows]
+        segments = [segment for row in encoded if not isinstance(row, Failure) for segment in row]
+        values = iter(self.scorer().predict(segments) if segments else ())
+        return [
+            row if isinstance(row, Failure) else self._best([next(values) for _ in row])
+            for row in encoded
+        ]
+
+    def _encode(self, segments: list[Segment]) -> list[Any] | Failure:
+        try:
+            return list(map(self.scorer().encode, segments))
+        except RowError as error:
+            return error.failure
+
+    def _best(self, values: list[float]) -> float | Failure:
+        if not all(map(math.isfinite, values)):
+            return Failure(FailureKind.ERROR, f"The model '{self.model}' gave no finite number.")
+        return min(values) if self.traits.direction == "lower" else max(values)
+
+
+class TranslationMetric(LearnedMetric):
+    truncate: bool = False
+    """Score the start of a text that is too long, as the authors' code does, and fail no row."""
+
+
+def fitted(
+    vocabulary: Vocabulary, text: str, subject: str, limit: int, truncate: bool
+) -> list[int]:
+    """A text's tokens, at most `limit` of them."""
+    text = vocabulary.as_data(text)
+    if truncate:
+        return vocabulary.split(text).ids[:limit]
+    advice = "Split the row into sentences, or set 'truncate: true' to score only its start."
+    return vocabulary.split_within(text, limit, subject, advice).ids
+
+
+def own_or_borrowed(folder: Path, lender: str, *needs: weights.Need) -> Path:
+    """Published checkpoints borrow their base model's tokenizer, but a folder may hold a copy."""
+    if all(weights.holds(folder, need) for need in needs):
+        return folder
+    return weights.locate(lender, *needs)
+
+
+def in_batches(sequences: Sequence[Ids], forward: Callable[[Any, Any], Any], pad_id: int) -> Any:
+    """A line of `forward(ids, mask)` for each sequence. One that repeats is run once."""
+    import torch
+
+    device = weights.device()
+    lines: dict[Ids, Any] = {}
+    for batch in _of_similar_length(sequences):
+        width = len(batch[0])
+        ids = torch.tensor([one + (pad_id,) * (width - len(one)) for one in batch], device=device)
+        mask = torch.arange(width) < torch.tensor([[len(one)] for one in batch])
+        with torch.inference_mode():
+            lines.update(zip(batch, forward(ids, mask.long().to(device)).clone(), strict=True))
+    return torch.stack([lines[one] for one in sequences])
+
+
+def masked_mean(states: Any, mask: Any) -> Any:
+    return (states * mask.unsqueeze(-1)).sum(1) / mask.sum(1, keepdim=True)
+
+
+def _of_similar_length(sequences: Sequence[Ids]) -> Iterator[list[Ids]]:
+    """Batches with the longest first, in which at most a quarter of the work is padding."""
+    batch: list[Ids] = []
+    for one in sorted(dict.fromkeys(sequences), key=len, reverse=True):
+        width = len(batch[0]) if batch else 0
+        if (len(batch) + 1) * width > TOKENS_A_PASS or len(one) < 0.75 * width:
+            yield batch
+            batch = []
+        batch.append(one)
+    yield batch
