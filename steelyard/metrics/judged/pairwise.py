@@ -1,0 +1,132 @@
+"""A judge's choice between a response and a baseline's."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+from pydantic import field_validator, model_validator
+
+from steelyard.core.batch import BASELINE, RESPONSE
+from steelyard.core.scores import Score
+from steelyard.core.values import Row
+from steelyard.metrics.base import Traits
+from steelyard.metrics.judged import prompts
+from steelyard.metrics.judged.replies import read_choice
+from steelyard.metrics.judged.rubric import Rubric
+from steelyard.models.calls import Reply, Request
+
+CHOICES = ("A", "B", "SAME")
+VALUES = {"CANDIDATE": 1.0, "TIE": 0.5, "BASELINE": 0.0}
+
+_IN_ORDER = {"A": "BASELINE", "B": "CANDIDATE", "SAME": "TIE"}
+_FLIPPED = {"A": "CANDIDATE", "B": "BASELINE", "SAME": "TIE"}
+# A local model's probabilities move this much with its neighbours in a batch.
+_EQUAL_WITHIN = 1e-4
+
+
+class Preference(NamedTuple):
+    votes: Mapping[str, float]
+    """One vote, whole from a hosted judge or split by probability by the local one."""
+    explanation: str
+
+
+class Pairwise(Rubric[Preference]):
+    RESPONSES: ClassVar[dict[str, str]] = {BASELINE: "response_A", RESPONSE: "response_B"}
+    INSTRUCTION: ClassVar[str] = (
+        "You are an impartial judge of text that AI systems wrote. Compare response A with "
+        "response B by the criteria below and by nothing else. Assess each on its own first, then "
+        "weigh the differences. Their order means nothing, and length is no merit in itself."
+    )
+
+    type: str = "pairwise"
+
+    @field_validator("rating_rubric")
+    @classmethod
+    def _is_by_choice(cls, ratings: dict[str, str]) -> dict[str, str]:
+        if ratings and not {"A", "B"} <= set(ratings) <= set(CHOICES):
+            raise ValueError(f"a pair's keys are A, SAME and B, not {', '.join(ratings)}.")
+        return ratings
+
+    @model_validator(mode="after")
+    def _shows_both(self) -> Self:
+        if self.short_form and self.short_form.labels:
+            raise ValueError("a pair's short_form takes no labels: its answers are A and B.")
+        for text in filter(None, [self.template, self.short_form and self.short_form.prompt]):
+            if absent := [name for name in self.RESPONSES if f"{{{name}}}" not in text]:
+                raise ValueError(f"a pairwise prompt must show {{{absent[0]}}}.")
+            if _is_called("A", RESPONSE, text) and _is_called("B", BASELINE, text):
+                raise ValueError(
+                    f"A is the baseline, but this prompt calls {{{RESPONSE}}} A and "
+                    f"{{{BASELINE}}} B, which would reverse every result. Swap the two."
+                )
+        return self
+
+    @property
+    def _labels(self) -> tuple[str, ...]:
+        return ("A", "B")
+
+    @property
+    def _reply_request(self) -> str:
+        a, b = "first", "second"
+        if self.fields.index(BASELINE) > self.fields.index(RESPONSE):
+            a, b = b, a
+        return prompts.reply_request(
+            "choice",
+            f'"A" if response A (shown {a}) is better, "B" if response B (shown {b}) is better, '
+            'or "SAME" if neither is',
+        )
+
+    @property
+    def _schema(self) -> dict[str, Any]:
+        return prompts.reply_schema("choice", {"type": "string", "enum": list(CHOICES)})
+
+    @property
+    def traits(self) -> Traits:
+        return self._traits(kind="pairwise")
+
+    @property
+    def _flips(self) -> bool:
+        return self.judge is None or self.judge.flip
+
+    def requests(self, row: Row) -> list[Request]:
+        """Every sample with the baseline as A, then every sample with it as B."""
+        requests = super().requests(row)
+        if self._flips:
+            requests += super().requests(row | {RESPONSE: row[BASELINE], BASELINE: row[RESPONSE]})
+        return requests
+
+    def read(self, reply: Reply) -> Preference:
+        if reply.probabilities is not None:
+            return Preference(reply.probabilities, prompts.shares_in_words(reply.probabilities))
+        choice, explanation = read_choice(reply, self.name)
+        return Preference({choice: 1.0}, explanation)
+
+    def score(self, verdicts: Sequence[Preference]) -> Score:
+        half = len(verdicts) // 2 if self._flips else len(verdicts)
+        votes = [
+            {(_IN_ORDER if index < half else _FLIPPED)[c]: n for c, n in verdict.votes.items()}
+            for index, verdict in enumerate(verdicts)
+        ]
+        label = _winner(votes)
+        shown = next((index for index, vote in enumerate(votes) if _winner([vote]) == label), 0)
+        explanation = verdicts[shown].explanation
+        if shown >= half:
+            explanation = f"(Here A is the candidate and B the baseline.) {explanation}"
+        details: dict[str, Any] = {"label": label, "explanation": explanation}
+        if self._flips:
+            details["consistent"] = _winner(votes[:half]) == _winner(votes[half:])
+        return Score(VALUES[label], details)
+
+
+def _winner(votes: Sequence[Mapping[str, float]]) -> str:
+    """The label with the most votes. Equal counts make a tie."""
+    counts = {label: sum(vote.get(label, 0) for vote in votes) for label in VALUES}
+    first, second, _ = sorted(counts, key=counts.__getitem__, reverse=True)
+    return "TIE" if math.isclose(counts[first], counts[second], abs_tol=_EQUAL_WITHIN) else first
+
+
+def _is_called(letter: str, field: str, template: str) -> bool:
+    """As in "A: {response}", "<answer_a>{response}" or "回答A:{response}"."""
+    pattern = rf"(?<![a-z]){letter}[^\w{{}}]{{1,12}}\{{{field}\}}"
+    return bool(re.search(pattern, template, re.IGNORECASE))

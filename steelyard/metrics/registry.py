@@ -1,0 +1,141 @@
+"""From the metrics that a job names to the objects that score."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from steelyard.core.errors import JobError, alternatives
+from steelyard.core.job import inherit_model
+from steelyard.core.model_settings import Judge
+from steelyard.metrics.base import JudgedMetric, Metric
+from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
+from steelyard.metrics.judged.pairwise import Pairwise
+from steelyard.metrics.judged.pointwise import Pointwise
+from steelyard.storage.location import Location
+
+Block = dict[str, Any]
+
+CLASSES: dict[str, type[Metric]] = {
+    "pointwise": Pointwise,
+    "pairwise": Pairwise,
+}
+SETS = {
+    "qa_with_context": (
+        "groundedness_rating",
+        "relevance",
+        "similarity",
+        "coherence",
+        "fluency",
+        "f1",
+    ),
+    "qa_without_context": ("coherence", "fluency", "similarity", "f1"),
+    "content_safety": ("violence", "sexual", "self_harm", "hate_unfairness"),
+}
+
+# What a job may set on a rubric that is written elsewhere.
+_RUBRIC_OPTIONS = ("name", "columns", "variant", "judge", "system_instruction", "threshold")
+
+
+def build_metrics(
+    blocks: Sequence[Block],
+    judge: Judge | None = None,
+    library: Location | None = None,
+    folder: str = ".",
+) -> list[Metric]:
+    """The metrics of a job, each judged one with its judge. Files resolve from `folder`."""
+    metrics: dict[str, Metric] = {}
+    named_alone: set[str] = set()
+    for index, given in enumerate(blocks):
+        kind, options = _kind_and_options(given, f"metrics.{index}")
+        for member, own in _members(kind, options):
+            metric = _judged_by(_build(member, _inheriting(own, judge), library, folder), judge)
+            # A set may bring a metric that the job has already.
+            repeated = kind not in SETS and metric.name in named_alone
+            if metrics.setdefault(metric.name, metric) != metric or repeated:
+                raise JobError(
+                    f"Two metrics are named '{metric.name}'. Remove one, or give it a name of its "
+                    f"own: {{name: {metric.name}_2, type: {member}}}."
+                )
+            if kind not in SETS:
+                named_alone.add(metric.name)
+    return list(metrics.values())
+
+
+def built_in_names() -> list[str]:
+    return [*CLASSES, *rubric_names(), *SETS]
+
+
+def _kind_and_options(block: Block, where: str) -> tuple[str, Block]:
+    options = dict(block)
+    kind = options.pop("type", None)
+    if kind is None and options.keys() & {"template", "criteria", "rating_rubric"}:
+        kind = "pointwise"
+    elif kind is None and "function" in options:
+        kind = "python"
+    elif kind is None:
+        kind = options.pop("name", None)
+    if not isinstance(kind, str) or not kind.strip():
+        raise JobError(f"{where} needs a name or a type, such as {{name: strict, type: bleu}}.")
+    return kind.strip(), options
+
+
+def _members(kind: str, options: Block) -> list[tuple[str, Block]]:
+    """A set's metrics, each with those of the set's options that it takes."""
+    if kind not in SETS:
+        return [(kind, options)]
+    if options.get("name") == kind:
+        options = {key: value for key, value in options.items() if key != "name"}
+    taken = {name: [key for key in option_names(name) if key != "name"] for name in SETS[kind]}
+    known = list(dict.fromkeys(key for keys in taken.values() for key in keys))
+    _refuse_unknown(options, known, f"metrics.{kind}")
+    return [(name, {k: v for k, v in options.items() if k in keys}) for name, keys in taken.items()]
+
+
+def option_names(kind: str) -> list[str]:
+    """The keys that a job may give a built-in metric."""
+    if kind in CLASSES:
+        return [key for key in CLASSES[kind].model_fields if key not in ("type", "folder")]
+    return _rubric_options(built_in_rubric(kind)[0])
+
+
+def _rubric_options(cls: type[Metric]) -> list[str]:
+    return [key for key in _RUBRIC_OPTIONS if key in cls.model_fields]
+
+
+def _refuse_unknown(options: Mapping[str, Any], known: Sequence[str], where: str) -> None:
+    for key in options:
+        if key not in known:
+            raise JobError(f"Unknown key '{where}.{key}'. {alternatives(key, known, 'keys')}")
+
+
+def _build(kind: str, options: Block, library: Location | None, folder: str) -> Metric:
+    where = f"metrics.{options.get('name', kind)}"
+    if kind in CLASSES:
+        cls = CLASSES[kind]
+        place = {"folder": folder} if "folder" in cls.model_fields else {}
+        return cls.parse({"name": kind, "type": kind} | place | options, where)
+    if kind not in rubric_names():
+        raise JobError(
+            f"Unknown metric '{kind}'. {alternatives(kind, built_in_names(), 'metrics')}"
+        )
+    cls, settings = built_in_rubric(kind)
+    _refuse_unknown(options, _rubric_options(cls), where)
+    return cls.parse(settings | options, where)
+
+
+def _inheriting(options: Block, judge: Judge | None) -> Block:
+    if judge is None or "judge" not in options:
+        return options
+    parent = judge.model_dump(exclude_unset=True)
+    return options | {"judge": inherit_model(parent, options["judge"])}
+
+
+def _judged_by(metric: Metric, judge: Judge | None) -> Metric:
+    if not isinstance(metric, JudgedMetric) or metric.judge:
+        return metric
+    if judge is None:
+        raise JobError(
+            f"'{metric.name}' needs a judge, and none is named. Add --judge PROVIDER:MODEL, or "
+            "judge: {provider: openai, model: MODEL} to the job. The providers are openai, azure, "
+            "vertex, gemini and local, a small model that needs no key."
+        )
+    return metric.model_copy(update={"judge": judge})
