@@ -1,0 +1,22 @@
+"""Metrics that compare a response with its references as text.
+
+`metrics` says what each one is. A `Tokenizer` cuts the texts, an `Overlap` counts what they
+share, and `formulas` turns the counts into scores. Small work is counted by `plain`, in Python,
+and large work by `compiled`, which gives the same counts from machine code.
+"""
+
+from steelyard.metrics.base import Metric
+from steelyard.metrics.text.metrics import F1, Bleu, Chrf, ExactMatch, RougeL, RougeLSum, RougeN
+
+__all__ = ["METRICS"]
+
+METRICS: dict[str, type[Metric]] = {
+    "exact_match": ExactMatch,
+    "f1": F1,
+    "bleu": Bleu,
+    "chrf": Chrf,
+    **{f"rouge_{order}": RougeN for order in range(1, 10)},
+    "rouge_l": RougeL,
+    "rouge_l_sum": RougeLSum,
+    "rouge": RougeLSum,
+}

@@ -1,0 +1,73 @@
+"""From counts to scores between 0 and 1, for many rows at once."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steelyard.metrics.text.overlap import Counts, Overlap
+
+Values = NDArray[np.float64]
+
+BLEU_ORDERS = 4
+CHRF_ORDERS = 6
+CHRF_RECALL_WEIGHT = 2**2
+
+
+def f_score(overlap: Overlap, shared: Counts, order: int = 1) -> Values:
+    """Each row's F1 against its best reference, from the n-grams that each pair shares."""
+    both = overlap.response_lengths + overlap.reference_lengths - 2 * (order - 1)
+    return overlap.pairs.highest(_ratio(2 * shared, both))
+
+
+def bleu_counts(overlap: Overlap) -> Counts:
+    """Columns: the response's length, the nearest reference's, 4 matches and 4 totals."""
+    lengths, references = overlap.response_lengths, overlap.reference_lengths
+    nearest = overlap.pairs.best(abs(references - lengths), references)
+    matches = overlap.ngrams(BLEU_ORDERS).by_row
+    totals = _ngram_totals(lengths[nearest], BLEU_ORDERS)
+    return np.column_stack([lengths[nearest], references[nearest], matches, totals])
+
+
+def bleu(counts: Counts | Values, effective_order: bool) -> Values:
+    """With `effective_order`, the orders for which a response is too short are left out."""
+    columns = np.ascontiguousarray(counts.T, dtype=np.float64)
+    length, reference_length = columns[:2]
+    product, smoothing, orders = np.ones(len(counts)), np.ones(len(counts)), np.zeros(len(counts))
+    for matches, totals in zip(*np.split(columns[2:], 2), strict=True):
+        # The first order without a match counts half of one, the next a quarter, and so on.
+        smoothing = np.where(matches > 0, smoothing, smoothing / 2)
+        precision = _ratio(np.where(matches > 0, matches, smoothing), totals)
+        product *= np.where(totals > 0, precision, float(effective_order))
+        orders += totals > 0
+    brevity = np.exp(np.minimum(1 - _ratio(reference_length, length), 0))
+    return np.where(columns[2] > 0, brevity * product ** (1 / np.maximum(orders, 1)), 0.0)
+
+
+def chrf_counts(overlap: Overlap) -> Counts:
+    """Columns, for the best reference: 6 totals of the response, 6 of its own, 6 matches."""
+    reference = _ngram_totals(overlap.reference_lengths, CHRF_ORDERS)
+    # sacrebleu counts none of the response's n-grams where the reference is too short for any.
+    response = _ngram_totals(overlap.response_lengths, CHRF_ORDERS) * (reference > 0)
+    counts = np.hstack([response, reference, overlap.ngrams(CHRF_ORDERS).by_pair])
+    # Ranked as percentages, so that near ties round, and fall, as they do in sacrebleu.
+    return counts[overlap.pairs.best(-100 * chrf(counts))]
+
+
+def chrf(counts: Counts | Values) -> Values:
+    response, reference, matches = np.split(np.ascontiguousarray(counts.T, dtype=np.float64), 3)
+    orders = ((response > 0) & (reference > 0)).sum(axis=0)
+    # Added in order: numpy's own sum rounds differently, depending on the array's shape.
+    precision = _ratio(sum(_ratio(matches, response), np.zeros(len(counts))), orders)
+    recall = _ratio(sum(_ratio(matches, reference), np.zeros(len(counts))), orders)
+    weighted = (1 + CHRF_RECALL_WEIGHT) * precision * recall
+    return _ratio(weighted, CHRF_RECALL_WEIGHT * precision + recall)
+
+
+def _ngram_totals(lengths: Counts, orders: int) -> Counts:
+    return np.maximum(lengths[:, np.newaxis] - np.arange(orders), 0)
+
+
+def _ratio(above: NDArray[np.number], below: NDArray[np.number]) -> Values:
+    """0 where there is nothing to divide by."""
+    ratios = np.zeros(above.shape)
+    np.divide(above, below, out=ratios, where=below > 0)
+    return ratios

@@ -1,0 +1,167 @@
+"""The text metrics and their options."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steelyard.core.batch import Inputs
+from steelyard.core.scores import Scores
+from steelyard.metrics.base import ComputedMetric, Traits
+from steelyard.metrics.text import formulas, tokenizers
+from steelyard.metrics.text.overlap import Overlap, Pairs
+from steelyard.metrics.text.routes import overlap_of
+from steelyard.metrics.text.tokenizers import Tokenizer, TokenizerName
+
+
+class TextMetric(ComputedMetric):
+    def compute(self, inputs: Inputs) -> Scores:
+        failures = inputs.references().failures | inputs.texts("response").failures
+        return self.compare(inputs).failing(failures)
+
+    @abstractmethod
+    def compare(self, inputs: Inputs) -> Scores:
+        """Scores for all rows. A row that lacks a text has an empty one here."""
+
+
+class ExactMatch(TextMetric):
+    @property
+    def traits(self) -> Traits:
+        return Traits("Whether the response equals a reference, character for character.")
+
+    def compare(self, inputs: Inputs) -> Scores:
+        pairs = Pairs.of(inputs)
+        responses, references = pairs.texts[pairs.responses], pairs.texts[pairs.references]
+        return Scores(pairs.highest((responses == references).astype(np.float64)))
+
+
+class Chrf(TextMetric):
+    @property
+    def traits(self) -> Traits:
+        return Traits("F-score of shared character n-grams, as sacrebleu's chrF.", kind="corpus")
+
+    @property
+    def signature(self) -> str:
+        return "chrf|case:mixed|char_order:6|word_order:0|beta:2|whitespace:false"
+
+    def compare(self, inputs: Inputs) -> Scores:
+        counts = formulas.chrf_counts(overlap_of(inputs, tokenizers.CHARACTERS))
+        return Scores(formulas.chrf(counts), counts=counts)
+
+    def corpus_scores(self, counts: NDArray[np.float64]) -> NDArray[np.float64]:
+        return formulas.chrf(counts)
+
+
+class TokenMetric(TextMetric):
+    tokenizer: TokenizerName = "auto"
+
+    own_tokenizers: ClassVar[dict[str, Tokenizer]] = {}
+    """The names that mean something else for this metric than for BLEU."""
+
+    def check(self) -> None:
+        tokenizers.check(self.tokenizer)
+
+    def chosen_tokenizer(self) -> Tokenizer:
+        return self.own_tokenizers.get(self.tokenizer, tokenizers.BY_NAME[self.tokenizer])
+
+    def overlap(self, inputs: Inputs) -> Overlap:
+        return overlap_of(inputs, self.chosen_tokenizer())
+
+    def signed(self, metric: str, **settings: str | bool) -> str:
+        named = (f"{key}:{str(value).lower()}" for key, value in settings.items())
+        return "|".join([metric, f"tokenizer:{self.tokenizer}", *named])
+
+
+class F1(TokenMetric):
+    own_tokenizers = {"auto": tokenizers.ANSWER_WORDS}
+
+    @property
+    def traits(self) -> Traits:
+        return Traits("F-score of shared words, without case, punctuation or English articles.")
+
+    @property
+    def signature(self) -> str:
+        return self.signed("f1")
+
+    def compare(self, inputs: Inputs) -> Scores:
+        overlap = self.overlap(inputs)
+        return Scores(formulas.f_score(overlap, overlap.ngrams(1).by_pair[:, 0]))
+
+
+class Bleu(TokenMetric):
+    use_effective_order: bool = True
+
+    @property
+    def traits(self) -> Traits:
+        return Traits("Precision of n-grams of up to 4 tokens, as sacrebleu's BLEU.", kind="corpus")
+
+    @property
+    def signature(self) -> str:
+        return self.signed("bleu", smooth="exp", use_effective_order=self.use_effective_order)
+
+    def compare(self, inputs: Inputs) -> Scores:
+        counts = formulas.bleu_counts(self.overlap(inputs))
+        return Scores(formulas.bleu(counts, self.use_effective_order), counts=counts)
+
+    def corpus_scores(self, counts: NDArray[np.float64]) -> NDArray[np.float64]:
+        return formulas.bleu(counts, effective_order=False)
+
+
+class Rouge(TokenMetric):
+    use_stemmer: bool = False
+    split_summaries: bool = False
+    """As in rouge-score, every ROUGE takes it and only ROUGE-Lsum has a use for it."""
+
+    own_tokenizers = {"auto": tokenizers.WORDS, "vertex": tokenizers.VERTEX_WORDS}
+
+    @property
+    def signature(self) -> str:
+        return self.signed(self.type, use_stemmer=self.use_stemmer)
+
+    def chosen_tokenizer(self) -> Tokenizer:
+        tokenizer = super().chosen_tokenizer()
+        return tokenizers.stemming(tokenizer) if self.use_stemmer else tokenizer
+
+
+class RougeN(Rouge):
+    @property
+    def order(self) -> int:
+        return int(self.type.removeprefix("rouge_"))
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(f"F-score of shared {self.order}-grams.")
+
+    def compare(self, inputs: Inputs) -> Scores:
+        overlap = self.overlap(inputs)
+        # ROUGE-1 and ROUGE-2 mostly come together, and one pass counts both.
+        shared = overlap.ngrams(max(self.order, 2)).by_pair[:, self.order - 1]
+        return Scores(formulas.f_score(overlap, shared, self.order))
+
+
+class RougeL(Rouge):
+    @property
+    def traits(self) -> Traits:
+        return Traits("F-score of the longest common subsequence of tokens.")
+
+    def compare(self, inputs: Inputs) -> Scores:
+        overlap = self.overlap(inputs)
+        return Scores(formulas.f_score(overlap, overlap.subsequence)).failing(overlap.too_long)
+
+
+class RougeLSum(Rouge):
+    @property
+    def traits(self) -> Traits:
+        return Traits("F-score of the longest common subsequences of sentences, one on a line.")
+
+    @property
+    def signature(self) -> str:
+        return self.signed(
+            "rouge_l_sum", use_stemmer=self.use_stemmer, split_summaries=self.split_summaries
+        )
+
+    def compare(self, inputs: Inputs) -> Scores:
+        tokenizer = tokenizers.by_sentence(self.chosen_tokenizer(), self.split_summaries)
+        overlap = overlap_of(inputs, tokenizer)
+        return Scores(formulas.f_score(overlap, overlap.line_union)).failing(overlap.too_long)

@@ -1,0 +1,128 @@
+"""What a batch's responses share with their references, as counts of tokens."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steelyard.core.batch import Inputs
+from steelyard.core.scores import Failure, FailureKind, Failures
+
+Counts = NDArray[np.int64]
+
+MOST_TOKENS = 20_000
+"""For a subsequence, whose cost is the product of two texts' lengths."""
+
+
+class Pairs:
+    """Each response beside each of its references. Every row has at least one pair."""
+
+    def __init__(self, responses: list[str], references: list[str], starts: Counts) -> None:
+        self.first_pair = starts[:-1]
+        """Of each row."""
+        self.rows = np.repeat(np.arange(len(responses)), np.diff(starts))
+        """Of each pair."""
+        self.row_bounds = starts + np.arange(len(starts))
+        """Row i is `texts[row_bounds[i] : row_bounds[i + 1]]`: its response, then references."""
+        self.responses = self.row_bounds[self.rows]
+        self.references = np.arange(len(references)) + self.rows + 1
+        """Each pair's two places in `texts`."""
+        self.texts = np.empty(len(responses) + len(references), dtype=object)
+        self.texts[self.row_bounds[:-1]] = responses
+        self.texts[self.references] = references
+
+    @staticmethod
+    def of(inputs: Inputs) -> "Pairs":
+        responses, references = inputs.texts("response"), inputs.references()
+        return inputs.shared(
+            Pairs, lambda: Pairs(responses.values, references.values, references.starts)
+        )
+
+    @cached_property
+    def characters(self) -> int:
+        return sum(map(len, self.texts.tolist()))
+
+    def highest(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """For each row, the highest of its pairs' values."""
+        if len(self.rows) == len(self.first_pair):
+            return values
+        return np.maximum.reduceat(values, self.first_pair)
+
+    def best(self, *ranks: NDArray[np.number]) -> NDArray[np.intp]:
+        """For each row, the first of its pairs that ranks lowest. Later ranks break ties."""
+        if len(self.rows) == len(self.first_pair):
+            return self.first_pair
+        return np.lexsort((*reversed(ranks), self.rows))[self.first_pair]
+
+
+class NGrams(NamedTuple):
+    """How many of a response's n-grams are matched, in a column for each n from 1."""
+
+    by_pair: Counts
+    by_row: Counts
+    """Each n-gram matches as often as it does in the reference that has it most."""
+
+
+class Overlap(ABC):
+    """The counts of one batch under one tokenizer, each made when it is first asked for."""
+
+    def __init__(self, pairs: Pairs, lengths: Counts) -> None:
+        self.pairs = pairs
+        self.response_lengths = lengths[pairs.responses]
+        self.reference_lengths = lengths[pairs.references]
+        """In tokens, for each pair."""
+        self._longer = np.maximum(self.response_lengths, self.reference_lengths)
+        self._ngrams: NGrams | None = None
+
+    def ngrams(self, orders: int) -> NGrams:
+        if self._ngrams is None or self._ngrams.by_pair.shape[1] < orders:
+            self._ngrams = self._count_ngrams(orders)
+        return NGrams(*(counts[:, :orders] for counts in self._ngrams))
+
+    @cached_property
+    def subsequence(self) -> Counts:
+        """The length of each pair's longest common subsequence; 0 where it is `too_long`."""
+        return self._for_pairs_within_limit(by_line=False)
+
+    @cached_property
+    def line_union(self) -> Counts:
+        """ROUGE-Lsum's hits: the reference's tokens that some line of the response matches."""
+        if not self._has_several_lines():
+            return self.subsequence
+        return self._for_pairs_within_limit(by_line=True)
+
+    @cached_property
+    def too_long(self) -> Failures:
+        return {
+            int(self.pairs.rows[pair]): Failure(
+                FailureKind.TOO_LONG,
+                f"The {self._longer_field(pair)} has {self._longer[pair]:,} tokens, and ROUGE-L "
+                f"and ROUGE-Lsum take up to {MOST_TOKENS:,}. rouge_1 and rouge_2 have no limit.",
+            )
+            for pair in np.flatnonzero(self._longer > MOST_TOKENS).tolist()
+        }
+
+    def _longer_field(self, pair: int) -> str:
+        return "response" if self.response_lengths[pair] == self._longer[pair] else "reference"
+
+    def _for_pairs_within_limit(self, by_line: bool) -> Counts:
+        within = np.flatnonzero(self._longer <= MOST_TOKENS)
+        count = self._count_line_unions if by_line else self._count_subsequences
+        counts = np.zeros(len(self._longer), np.int64)
+        counts[within] = count(self.pairs.responses[within], self.pairs.references[within])
+        return counts
+
+    @abstractmethod
+    def _has_several_lines(self) -> bool: ...
+
+    @abstractmethod
+    def _count_ngrams(self, orders: int) -> NGrams: ...
+
+    @abstractmethod
+    def _count_subsequences(self, responses: Counts, references: Counts) -> Counts:
+        """For the pairs whose texts have these places in `Pairs.texts`."""
+
+    @abstractmethod
+    def _count_line_unions(self, responses: Counts, references: Counts) -> Counts: ...
