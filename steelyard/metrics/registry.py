@@ -6,6 +6,7 @@ from typing import Any
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import inherit_model
 from steelyard.core.model_settings import Judge
+from steelyard.metrics import classification, learned, python_function, text, tools, trajectory
 from steelyard.metrics.base import JudgedMetric, Metric
 from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
 from steelyard.metrics.judged.pairwise import Pairwise
@@ -15,6 +16,12 @@ from steelyard.storage.location import Location
 Block = dict[str, Any]
 
 CLASSES: dict[str, type[Metric]] = {
+    **text.METRICS,
+    **classification.METRICS,
+    **tools.METRICS,
+    **trajectory.METRICS,
+    **learned.METRICS,
+    **python_function.METRICS,
     "pointwise": Pointwise,
     "pairwise": Pairwise,
 }
