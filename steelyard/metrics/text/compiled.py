@@ -1,0 +1,140 @@
+"""The counts from machine code: lays a batch out in arrays, and calls `kernels` on them."""
+
+import functools
+import re
+import string
+import sys
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steelyard.metrics.text import native
+from steelyard.metrics.text.overlap import Counts, NGrams, Overlap, Pairs
+from steelyard.metrics.text.tokenizers import Tokenizer
+
+Codes = NDArray[np.uint32]
+
+Kind = IntEnum("Kind", "WORD DIGIT ALONE GAP POINT DASH NEWLINE", start=0)
+AnswerKind = IntEnum("AnswerKind", "OTHER ALPHANUMERIC DELETED", start=0)
+
+SLOTS_AN_ENTRY = 8
+"""The most that a kernel's hash table takes."""
+
+
+class CompiledOverlap(Overlap):
+    def __init__(self, pairs: Pairs, tokenizer: Tokenizer) -> None:
+        starts, codes = _code_points(pairs.texts.tolist(), tokenizer)
+        # Room for a token in each character. Pages that are never written cost no memory.
+        row_room = _longest_row(starts, pairs) + 1
+        self._bounds = np.empty(len(starts), np.int64)
+        self._ids = np.empty(len(codes) + 1, np.uint32)
+        self._breaks = np.zeros(len(codes) + 1, np.uint8)
+        native.call(
+            "tokenize",
+            *(len(pairs.first_pair), pairs.row_bounds, starts, codes),
+            *(_kinds(tokenizer, _code_limit(codes)), tokenizer.padded),
+            *(self._bounds, self._ids, self._breaks),
+            *np.empty((2, row_room), np.int64),
+            np.empty(row_room, np.uint32),
+            np.empty(SLOTS_AN_ENTRY * row_room, np.int32),
+        )
+        self._room = _longest_row(self._bounds, pairs) + 2
+        """Enough for anything that is kept for each token of a row."""
+        super().__init__(pairs, np.diff(self._bounds))
+
+    def _has_several_lines(self) -> bool:
+        return bool(self._breaks[: self._bounds[-1]].any())
+
+    def _count_ngrams(self, orders: int) -> NGrams:
+        by_pair = np.zeros((len(self.pairs.rows), orders), np.int64)
+        by_row = np.zeros((len(self.pairs.first_pair), orders), np.int64)
+        native.call(
+            "count_ngrams",
+            *(len(by_row), self.pairs.row_bounds, self._bounds, self._ids, orders),
+            *(by_pair, by_row),
+            *np.empty((4, self._room), np.int32),
+            np.empty(self._room, np.uint64),
+            np.empty(SLOTS_AN_ENTRY * self._room, np.int32),
+        )
+        return NGrams(by_pair, by_row)
+
+    def _count_subsequences(self, responses: Counts, references: Counts) -> Counts:
+        lengths = np.zeros(len(responses), np.int64)
+        native.call(
+            "count_subsequences",
+            *(len(responses), responses, references, self._bounds, self._ids, lengths),
+            *np.zeros((2, self._room), np.uint64),
+        )
+        return lengths
+
+    def _count_line_unions(self, responses: Counts, references: Counts) -> Counts:
+        hits = np.zeros(len(responses), np.int64)
+        lengths = np.diff(self._bounds)
+        # At worst every token of a reference is a line, with a guard before it.
+        words = lengths[references] // 32 + 1
+        native.call(
+            "count_line_unions",
+            *(len(responses), responses, references, self._bounds, self._ids, self._breaks, hits),
+            *np.zeros((2, self._room), np.uint64),
+            *np.zeros((2, 2 * self._room), np.int32),
+            np.empty((words * lengths[responses]).max(initial=0), np.uint64),
+        )
+        return hits
+
+
+def _longest_row(bounds: Counts, pairs: Pairs) -> int:
+    return int(np.diff(bounds[pairs.row_bounds]).max(initial=0))
+
+
+def _code_points(texts: list[str], tokenizer: Tokenizer) -> tuple[Counts, Codes]:
+    """Where each prepared text starts, and all their characters."""
+    texts = tokenizer.prepared(texts)
+    if tokenizer.lower:
+        texts = list(map(str.lower, texts))
+    starts = np.zeros(len(texts) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=starts[1:])
+    codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4")
+    if not tokenizer.as_answer:
+        return starts, codes
+    kept_starts, kept = np.empty_like(starts), np.empty_like(codes)
+    kinds = _answer_kinds(_code_limit(codes))
+    native.call("delete_for_answers", len(texts), starts, codes, kinds, kept_starts, kept)
+    return kept_starts, kept[: kept_starts[-1]]
+
+
+def _code_limit(codes: Codes) -> int:
+    """How far a table must reach. Most text, emoji included, needs a small part of Unicode."""
+    return 0x20000 if codes.max(initial=0) < 0x20000 else sys.maxunicode + 1
+
+
+def _every_character(limit: int) -> str:
+    return np.arange(limit, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+
+
+@functools.cache
+def _kinds(tokenizer: Tokenizer, limit: int) -> NDArray[np.uint8]:
+    import regex
+
+    characters, kinds = _every_character(limit), np.full(limit, Kind.WORD, np.uint8)
+    for members, kind in [
+        (tokenizer.digit, Kind.DIGIT),
+        (tokenizer.dash, Kind.DASH),
+        (tokenizer.point, Kind.POINT),
+        (tokenizer.alone, Kind.ALONE),
+        (tokenizer.gap, Kind.GAP),
+        (r"\n", Kind.NEWLINE),
+    ]:
+        if members:
+            for run in regex.finditer(f"{members}+", characters, regex.V1):
+                kinds[run.start() : run.end()] = kind
+    return kinds
+
+
+@functools.cache
+def _answer_kinds(limit: int) -> NDArray[np.uint8]:
+    kinds = np.full(limit, AnswerKind.OTHER, np.uint8)
+    for run in re.finditer(r"\w+", _every_character(limit)):
+        kinds[run.start() : run.end()] = AnswerKind.ALPHANUMERIC
+    kinds[list(map(ord, string.punctuation))] = AnswerKind.DELETED
+    return kinds
