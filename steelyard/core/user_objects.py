@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 
 from steelyard.core.user_modules import UserModules, root_of, source_path
 
@@ -103,7 +103,7 @@ class _SourcePickler(_Pickler):
             return None
         module = _home(value)
         if module and (root := root_of(module)) and _has_a_name(value):
-            name = "" if value is module else value.__qualname__  # type: ignore[union-attr]
+            name = "" if value is module else value.__qualname__
             return self._collect(module.__name__, root), module.__name__, name
         return None
 

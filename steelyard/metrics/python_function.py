@@ -1,0 +1,169 @@
+"""The user's own Python function as a metric."""
+
+import copy
+import math
+import numbers
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from pydantic import ConfigDict, ValidationInfo, field_serializer, field_validator
+
+from steelyard.core.batch import Inputs
+from steelyard.core.scores import Failure, FailureKind, RowError, Score, Scores
+from steelyard.core.user_function import UserFunction, explain
+from steelyard.core.values import Row, as_label
+from steelyard.metrics.base import ComputedMetric, Direction, Metric, Traits
+
+MAX_DETAIL_DEPTH = 32
+
+_TEXT_DETAILS = ("explanation", "label")
+_NO_PART_OF_A_SCORE = ("folder", "description")
+
+
+class PythonMetric(ComputedMetric):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    folder: str = "."
+    """Where the function's module is. It stands first, since loading the function needs it."""
+    function: UserFunction
+    scale: tuple[float, float] | None = None
+    direction: Direction = "higher"
+    description: str | None = None
+
+    _entry: str
+    """The name as the user gave it, which a copy of the metric for a variant keeps."""
+
+    def model_post_init(self, context: Any) -> None:
+        self._entry = self.name
+
+    @field_validator("function", mode="before")
+    @classmethod
+    def _load(cls, given: Any, info: ValidationInfo) -> UserFunction:
+        if isinstance(given, UserFunction):
+            return given
+        return UserFunction.load(given, info.data.get("folder", "."))
+
+    @field_validator("scale")
+    @classmethod
+    def _rises(cls, scale: tuple[float, float] | None) -> tuple[float, float] | None:
+        if scale and scale[0] >= scale[1]:
+            raise ValueError("give the lowest value and then the highest, such as [0, 1].")
+        return scale
+
+    @field_serializer("function", when_used="json")
+    def _by_name(self, function: UserFunction) -> str:
+        return function.name
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            self.description or f"The Python function {self.function.name}.",
+            fields=self.function.required,
+            optional_fields=self.function.optional,
+            scale=self.scale,
+            direction=self.direction,
+        )
+
+    def definition(self) -> dict[str, Any]:
+        settings = {k: v for k, v in super().definition().items() if k not in _NO_PART_OF_A_SCORE}
+        return settings | {"code": self.function.content_hash}
+
+    def compute(self, inputs: Inputs) -> Scores:
+        self.function.open()
+        whole = inputs.whole_rows() if self.function.takes_all else [{}] * len(inputs)
+        return Scores.of(
+            [
+                row if isinstance(row, Failure) else self._result(row, rest)
+                for row, rest in zip(self.rows(inputs), whole, strict=True)
+            ]
+        )
+
+    def _result(self, row: Row, rest: Row) -> Score | Failure:
+        # An optional field without a value gets the function's default, not the row's null.
+        fields = {k: v for k, v in rest.items() if k not in self.function.optional} | row
+        try:
+            own = {k: v if type(v) is str else copy.deepcopy(v) for k, v in fields.items()}
+            return self._score(self.function(**own))
+        except RowError as error:
+            return Failure(error.failure.kind, _encodable(error.failure.message))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            return Failure(FailureKind.ERROR, f"{self.function.name} raised {explain(error)}.")
+
+    def _score(self, result: Any) -> Score:
+        if not isinstance(result, Mapping):
+            return Score(self._value(result))
+        entries = self._as_json(result, keep_nan=True)
+        values = {k: v for k, v in entries.items() if _is_number(v) and k not in _TEXT_DETAILS}
+        named = [key for key in (self._entry, "score", "value") if key in entries]
+        # Text gives way to another of the three names, but never to an unrelated number.
+        candidates = sorted(named, key=lambda key: isinstance(entries[key], str)) or list(values)
+        if not candidates:
+            raise self._returned("a dict without a number. Put one under 'score'")
+        value = self._value(entries[candidates[0]], f" for '{candidates[0]}'")
+
+        finite = {key: float(number) for key, number in values.items() if math.isfinite(number)}
+        extra = self._as_json({key: item for key, item in entries.items() if key not in finite})
+        details: dict[str, Any] = {"values": finite}
+        for key in _TEXT_DETAILS:
+            if (text := extra.pop(key, None)) is not None:
+                details[key] = as_label(text)
+        return Score(value, details | ({"extra": extra} if extra else {}))
+
+    def _value(self, result: Any, where: str = "") -> float:
+        value = _builtin(result)
+        if not _is_number(value):
+            found = "None" if value is None else f"a {type(value).__name__}"
+            wanted = "a number or a bool" if where else "a number, a bool or a dict of them"
+            raise self._returned(f"{found}{where}, not {wanted}")
+        if not math.isfinite(value):
+            raise self._returned(f"{value}{where}, not a finite number")
+        if self.scale and not self.scale[0] <= value <= self.scale[1]:
+            low, high = self.scale
+            raise self._returned(f"{value}{where}, outside its scale of {low:g} to {high:g}")
+        return float(value)
+
+    def _as_json(self, given: Any, keep_nan: bool = False, depth: int = 0) -> Any:
+        """A copy that is strict JSON. What JSON has no form for becomes its text."""
+        if depth > MAX_DETAIL_DEPTH:
+            raise self._returned(f"values nested deeper than {MAX_DETAIL_DEPTH} levels")
+        value = _builtin(given)
+        if isinstance(value, Mapping):
+            return {
+                _encodable(str(key)): self._as_json(item, keep_nan, depth + 1)
+                for key, item in value.items()
+            }
+        if isinstance(value, list | tuple | set | frozenset):
+            items = value if isinstance(value, list | tuple) else sorted(value, key=str)
+            return [self._as_json(item, keep_nan, depth + 1) for item in items]
+        if _is_number(value):
+            return value if keep_nan or math.isfinite(value) else None
+        return None if value is None else _encodable(str(value))
+
+    def _returned(self, what: str) -> RowError:
+        return RowError(FailureKind.ERROR, f"{self.function.name} returned {what}.")
+
+
+def _builtin(value: Any) -> Any:
+    """A number, array or tensor of any library as Python's own."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, numbers.Integral) and abs(int(value)) < 2**63:
+        return int(value)
+    return float(value) if isinstance(value, numbers.Real | Decimal) else value
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float)
+
+
+def _encodable(text: str) -> str:
+    """Half of a surrogate pair is a valid `str`, but no file can hold it."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+METRICS: dict[str, type[Metric]] = {"python": PythonMetric}

@@ -1,0 +1,164 @@
+import copy
+import datetime
+import json
+import pickle
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from steelyard.core.errors import JobError
+from steelyard.core.scores import Failure, FailureKind
+from steelyard.metrics.python_function import METRICS
+from tests.support.scoring import inputs_of
+
+NAN = float("nan")
+
+
+def metric(function, **options):
+    return METRICS["python"].parse({"name": "m", "type": "python", "function": function, **options})
+
+
+def returning(result, **options):
+    """The scores of a row that gives `result`, and of a good row after it."""
+    function = metric(lambda response: result if response == "a" else 1, **options)
+    scores = function.score(inputs_of([{"response": "a"}, {"response": "b"}]))
+    assert scores.values[1] == 1
+    return scores
+
+
+@pytest.mark.parametrize(
+    ("result", "value"),
+    [
+        (True, 1),
+        (-3, -3),
+        (np.float32(0.5), 0.5),
+        (np.False_, 0),
+        (np.array(2), 2),
+        (Decimal("0.25"), 0.25),
+        (Fraction(1, 4), 0.25),
+        ({"other": 1, "value": 2, "score": 3, "m": 4}, 4),
+        ({"other": 1, "value": 2, "score": 3}, 3),
+        ({"other": 1, "value": 2}, 2),
+        ({"label": 9, "note": "x", "first": False, "second": 2}, 0),
+        ({"m": "positive", "score": 0.75}, 0.75),
+    ],
+)
+def test_the_value(result, value):
+    assert returning(result).values[0] == value
+
+
+def test_details_are_strict_json():
+    result = {
+        "score": np.int64(3),
+        "passed": np.True_,
+        "recall": NAN,
+        "explanation": "良い\ud83d",
+        "label": np.str_("good"),
+        "found": {1: (np.float32(0.5), float("inf")), "words": {"b", "a"}},
+        "vector": np.array([1, 2]),
+        "day": datetime.date(2026, 1, 31),
+    }
+    details = returning(result).details[0]
+    assert json.loads(json.dumps(details, allow_nan=False, ensure_ascii=False).encode()) == {
+        "values": {"score": 3, "passed": 1},
+        "explanation": "良い\\ud83d",
+        "label": "good",
+        "extra": {
+            "recall": None,
+            "found": {"1": [0.5, None], "words": ["a", "b"]},
+            "vector": [1, 2],
+            "day": "2026-01-31",
+        },
+    }
+
+
+def endless():
+    result = {"score": 1}
+    result["again"] = result
+    return result
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        (None, "lambda returned None, not a number, a bool or a dict of them."),
+        ("4", "returned a str, not a number"),
+        ([1], "returned a list"),
+        (NAN, "returned nan, not a finite number"),
+        (-np.inf, "returned -inf"),
+        pytest.param(10**400, "too large", id="huge"),
+        (6, "returned 6, outside its scale of 1 to 5"),
+        ({"note": "x"}, "a dict without a number"),
+        ({"score": None, "length": 3}, "None for 'score'"),
+        ({"score": "4", "length": 3}, "a str for 'score'"),
+        ({"first": NAN, "length": 3}, "nan for 'first'"),
+        (endless(), "nested deeper than 32 levels"),
+    ],
+)
+def test_a_bad_result_fails_its_row_alone(result, message):
+    failure = returning(result, scale=[1, 5]).failures[0]
+    assert failure.kind == "error"
+    assert message in failure.message
+
+
+def test_an_exception_fails_its_row_alone_and_names_its_line(tmp_path):
+    source = "import sys\ndef f(n):\n    if n < 0: sys.exit('stop')\n    return 1 / n"
+    (tmp_path / "metrics.py").write_text(source)
+    rows = [{"n": -1}, {"n": 0}, {}, {"n": 2}]
+    scores = metric("metrics:f", folder=str(tmp_path)).score(inputs_of(rows))
+    assert [failure.message for failure in scores.failures.values()] == [
+        "f raised SystemExit: stop (metrics.py, line 3).",
+        "f raised ZeroDivisionError: division by zero (metrics.py, line 4).",
+        "The row has no value for 'n'.",
+    ]
+    assert scores.values[3] == 0.5
+
+
+def test_fields_defaults_and_the_whole_row():
+    async def echo(response, weight=2, **row):
+        return {"score": weight, "seen": [response, row]}
+
+    rows = [{"answer": "a", "weight": None, "言語": "ja"}, {"answer": "b", "weight": 5}, {}]
+    unreadable = {2: Failure(FailureKind.UNREADABLE, "broken")}
+    inputs = inputs_of(rows, columns={"response": "answer"}, unreadable=unreadable)
+    scores = metric(echo).score(inputs)
+    assert list(scores.values[:2]) == [2, 5]
+    assert scores.details[0]["extra"]["seen"] == ["a", {"answer": "a", "言語": "ja"}]
+    assert scores.failures == unreadable
+
+
+def test_a_function_cannot_change_the_row():
+    def drain(reference, **row):
+        row["meta"]["tags"].clear()
+        return reference.pop()
+
+    rows = [{"reference": [1, 2], "meta": {"tags": ["a"]}}]
+    before, inputs = copy.deepcopy(rows), inputs_of(rows)
+    assert [metric(drain).score(inputs).values[0] for _ in range(2)] == [2, 2]
+    assert rows == before
+
+
+def test_the_signature_follows_the_code_and_not_the_folder(tmp_path):
+    def saved_in(folder, limit, **options):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "m.py").write_text(f"def f(response): return len(response) < {limit}")
+        return metric("m:f", folder=str(tmp_path / folder), **options)
+
+    first, moved, edited = saved_in("a", 5), saved_in("b", 5, description="x"), saved_in("c", 6)
+    assert (first.signature, first.content_hash) == (moved.signature, moved.content_hash)
+    assert first.signature != edited.signature
+    assert first.content_hash != edited.content_hash
+
+
+def test_a_renamed_and_pickled_copy_reads_the_same_entry():
+    renamed = metric(lambda: {"other": 1, "m": 2}).model_copy(update={"name": "m/variant"})
+    assert pickle.loads(pickle.dumps(renamed)).score(inputs_of([{}])).values[0] == 2
+
+
+def test_wrong_settings(tmp_path):
+    with pytest.raises(JobError, match="function: There is no module 'absent'"):
+        metric("absent:f", folder=str(tmp_path))
+    with pytest.raises(JobError, match="scale: give the lowest value and then the highest"):
+        metric(lambda: 1, scale=[5, 1])
