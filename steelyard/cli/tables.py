@@ -1,0 +1,144 @@
+"""Results as the terminal shows them. All text goes through `plain`, so none of it is markup."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from steelyard.cli.terminal import printable
+from steelyard.results.display import ABSENT, Grid, headline, interval, metric_grid, number
+
+if TYPE_CHECKING:
+    from steelyard.results.result import Result
+
+MOST_LINES = 20
+"""Of slices or gates. The summary has them all."""
+_LONGEST_NAME = 60
+_STATUS = {
+    "passed": ("Passed", "bold green"),
+    "too_many_failures": ("Too many rows failed", "bold red"),
+    "gate_failed": ("A gate failed", "bold red"),
+}
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def say(console: Console, text: str, style: str = "") -> None:
+    """One line, left whole so that a path in it can be copied."""
+    console.print(plain(text, style), soft_wrap=True)
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 3]}..."
+
+
+def print_grid(console: Console, grid: Grid, labels: int = 1) -> None:
+    """The first `labels` columns name a row. Those that do not fit go into further tables."""
+    lines = [[plain(cell) for cell in line] for line in (grid.header, *grid.rows)]
+    widths = [max(cell.cell_len for cell in column) + 3 for column in zip(*lines, strict=True)]
+    pages: list[list[int]] = []
+    for column in range(labels, len(widths)):
+        if not pages or sum(widths[own] for own in (*pages[-1], column)) - 3 > console.width:
+            pages.append(list(range(labels)))
+        pages[-1].append(column)
+    for page in pages or [list(range(labels))]:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for column in page:
+            side = "left" if column < labels else "right"
+            table.add_column(lines[0][column], justify=side, overflow="fold")  # type: ignore[arg-type]
+        for line in lines[1:]:
+            table.add_row(*(line[column] for column in page))
+        console.print(table)
+        console.print()
+
+
+def print_result(console: Console, result: "Result") -> None:
+    summary = result.summary
+    if summary["metrics"]:
+        print_grid(console, metric_grid(summary))
+        for column, values in summary["slices"].items():
+            print_grid(console, _slice_grid(column, values, summary["metrics"]))
+    if summary.get("generation"):
+        print_grid(console, _generation_grid(summary["generation"]))
+    for line in _failures(summary):
+        say(console, line, "yellow")
+    _print_gates(console, summary.get("gates", []))
+    if usage := _usage(summary.get("usage", {})):
+        say(console, usage)
+    verdict, style = _STATUS[summary["status"]]
+    say(console, f"{verdict}. {counted(summary['rows'], 'row')} in {result.run_dir}", style)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _slice_grid(column: str, values: Mapping[str, Any], metrics: Mapping[str, Any]) -> Grid:
+    shown = {name: headline(metric) for name, metric in metrics.items()}
+    titles = [name if key == "mean" else f"{name} {key}" for name, key in shown.items()]
+    largest = set(sorted(values, key=lambda value: -values[value]["rows"])[:MOST_LINES])
+    rows = [
+        [shortened(value), f"{own['rows']:,}"]
+        + [number(own["metrics"][name][key]) for name, key in shown.items()]
+        for value, own in values.items()
+        if value in largest
+    ]
+    if len(values) > len(rows):
+        rows.append([f"{len(values) - len(rows):,} more in summary.json", *[""] * (len(shown) + 1)])
+    return Grid([column, "Rows", *titles], rows)
+
+
+def _generation_grid(generation: Mapping[str, Any]) -> Grid:
+    rows = [
+        [name, f"{own['generated']:,}", f"{own['failed']:,}"]
+        + [
+            ABSENT if (s := own["latency"][key]) is None else f"{s:.2f} s"
+            for key in ("median", "p95")
+        ]
+        for name, own in generation.items()
+    ]
+    return Grid(["Generation", "Generated", "Failed", "Median", "p95"], rows)
+
+
+def _failures(summary: Mapping[str, Any]) -> Iterator[str]:
+    """Metrics that failed alike, as on an unreadable row, share a line."""
+    causes: dict[tuple[str, int, str], list[str]] = {}
+    for name, own in (summary.get("generation", {}) | summary["metrics"]).items():
+        for kind, rows in own["failures"].items():
+            causes.setdefault((kind, rows, own["failure_examples"][kind]), []).append(name)
+    for (kind, rows, example), names in causes.items():
+        yield f"{', '.join(names)}: {counted(rows, 'row')} failed as {kind}. Example: {example}"
+    for name, own in summary["metrics"].items():
+        if own.get("filtered"):
+            yield (
+                f"{name}: the judge's filter refused {counted(own['filtered'], 'row')}, which are "
+                f"the likeliest defects. Over all rows the defect rate is "
+                f"{interval(own['defect_rate_bounds'])}."
+            )
+        elif own["failed"] and own["scored"] and own["bounds"]:
+            yield f"{name}: with its failed rows, the mean could be {interval(own['bounds'])}."
+
+
+def _print_gates(console: Console, gates: list[Mapping[str, Any]]) -> None:
+    shown = sorted(gates, key=lambda gate: gate["passed"])[:MOST_LINES]
+    for gate in shown:
+        word, style = ("passed", "green") if gate["passed"] else ("failed", "red")
+        say(console, f"Gate {word}: {gate['message']}", style)
+    if len(gates) > len(shown):
+        failed = sum(not gate["passed"] for gate in gates)
+        say(console, f"{failed:,} of {len(gates):,} gates failed. summary.json has them all.")
+
+
+def _usage(usage: Mapping[str, Any]) -> str:
+    if not (usage.get("calls") or usage.get("reused")):
+        return ""
+    cost = "" if usage.get("cost") is None else f", cost {number(usage['cost'])}"
+    return (
+        f"{counted(usage['calls'], 'model call')} and {usage['reused']:,} reused; "
+        f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out{cost}."
+    )

@@ -1,0 +1,87 @@
+"""A summary as plain text in rows and columns, for a terminal or a notebook to draw."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+ABSENT = "-"
+
+_SHOWN_BESIDE = {
+    "corpus": "corpus",
+    "macro_f1": "macro F1",
+    "mean_distance": "distance from 0",
+    "candidate_win_rate": "candidate wins",
+    "baseline_win_rate": "baseline wins",
+    "tie_rate": "ties",
+    "position_consistency": "same in both orders",
+    "defect_rate": "defect rate",
+}
+
+
+class Grid(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+
+
+class Line(NamedTuple):
+    name: str
+    value: float | None
+    interval: list[float] | None
+    scored: str = ""
+    failed: str = ""
+
+
+def number(value: float | None, sign: str = "") -> str:
+    """Four decimals or so, and never 0 for what is not."""
+    if value is None:
+        return ABSENT
+    if value and not 0.001 <= abs(value) < 1e12:
+        return f"{value:{sign}.3g}"
+    return f"{value:{sign},.{4 if abs(value) < 100 else 1}f}"
+
+
+def interval(ends: Sequence[float] | None, sign: str = "") -> str:
+    return f"{number(ends[0], sign)} to {number(ends[1], sign)}" if ends else ABSENT
+
+
+def plain_name(name: str, metric: Mapping[str, Any]) -> str:
+    """A metric's name without its variant's."""
+    return name.removeprefix(f"{metric['variant']}/") if metric.get("variant") else name
+
+
+def headline(metric: Mapping[str, Any]) -> str:
+    """The statistic that stands for a metric where there is room for one."""
+    return next((key for key in ("corpus", "defect_rate") if key in metric), "mean")
+
+
+def _lines(name: str, metric: Mapping[str, Any]) -> Iterator[Line]:
+    yield Line(name, metric["mean"], metric["ci"], f"{metric['scored']:,}", f"{metric['failed']:,}")
+    for key, label in _SHOWN_BESIDE.items():
+        if key in metric:
+            yield Line(f"  {label}", metric[key], metric.get(f"{key}_ci"))
+    for key, own in metric.get("values", {}).items():
+        yield from _lines(f"{name}.{key}", own)
+
+
+def metric_grid(summary: Mapping[str, Any]) -> Grid:
+    metrics = summary["metrics"]
+    if any(metric.get("variant") for metric in metrics.values()):
+        return _variant_grid(metrics)
+    lines = (line for name, metric in metrics.items() for line in _lines(name, metric))
+    rows = [[n, number(value), interval(ends), *counts] for n, value, ends, *counts in lines]
+    return Grid(["Metric", "Mean", "95% interval", "Scored", "Failed"], rows)
+
+
+def _variant_grid(metrics: Mapping[str, Any]) -> Grid:
+    variants = list(dict.fromkeys(metric.get("variant", "") for metric in metrics.values()))
+    cells: dict[str, dict[str, dict[str, str]]] = {}
+    for name, metric in metrics.items():
+        own = cells.setdefault(plain_name(name, metric), {})
+        for line in _lines(plain_name(name, metric), metric):
+            cell = number(line.value) + (f" ({interval(line.interval)})" if line.interval else "")
+            own.setdefault(line.name, {})[metric.get("variant", "")] = cell
+    rows = [
+        [name, *(by_variant.get(variant, ABSENT) for variant in variants)]
+        for lines in cells.values()
+        for name, by_variant in lines.items()
+    ]
+    return Grid(["Mean (95% interval)", *variants], rows)

@@ -1,0 +1,99 @@
+"""A finished run, as Python users see it."""
+
+import html
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from steelyard.core.errors import JobError, alternatives
+from steelyard.results.display import Grid, metric_grid
+from steelyard.results.flat import flat_columns, to_arrow
+from steelyard.storage.location import Location
+from steelyard.storage.run_folder import RunFolder, read_json
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
+
+EXIT_CODES = {"passed": 0, "too_many_failures": 3, "gate_failed": 4}
+
+
+def finished_run(path: "str | os.PathLike[str] | Location") -> RunFolder:
+    run = RunFolder(path if isinstance(path, Location) else Location.parse(path))
+    if run.success.exists() and run.summary.exists():
+        return run
+    if run.record.exists():
+        raise JobError(f"The run {run.root} has not finished. Its command continues it.")
+    if not run.root.exists():
+        names = [entry.location.name for entry in run.prefix.children() if entry.is_folder]
+        raise JobError(f"There is no run at {run.root}. {alternatives(run.id, names, 'folders')}")
+    raise JobError(
+        f"{run.root} is not a run's folder, which holds summary.json and _SUCCESS. "
+        "If it is an output prefix, `steelyard runs` lists the runs in it."
+    )
+
+
+def stored_parts(run: RunFolder) -> Iterator[list[dict[str, Any]]]:
+    """A run's rows in the input's order, one file at a time."""
+    from steelyard.results.rows import read_part
+
+    return (read_part(entry.location) for entry in run.parts())
+
+
+@dataclass(frozen=True)
+class Result:
+    """The summary and rows of a finished run."""
+
+    run_dir: str
+    summary: dict[str, Any] = field(repr=False)
+    """The content of summary.json."""
+
+    @classmethod
+    def open(cls, path: "str | os.PathLike[str] | Location") -> Self:
+        run = finished_run(path)
+        return cls(str(run.root), read_json(run.summary))
+
+    @property
+    def exit_code(self) -> int:
+        """0 if the run passed, 3 if too many rows failed, and 4 if a gate did."""
+        return EXIT_CODES[self.summary["status"]]
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Each output row, in the input's order. Only one file of them is in memory at a time."""
+        for part in stored_parts(RunFolder(Location.parse(self.run_dir))):
+            yield from part
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """All rows in memory: `id`, the input's columns, generated fields, and each metric.
+
+        A metric's value is in the column of its name, and the rest in `<name>.explanation`,
+        `<name>.failure` and so on.
+        """
+        import pandas
+
+        names = [*self.summary["metrics"]]
+        frame = pandas.DataFrame(flat_columns(self.rows(), names))
+        return frame.astype(dict.fromkeys(names, "float64"))
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """As `to_pandas`. A column whose values have no type in common holds them as text."""
+        names = [*self.summary["metrics"]]
+        return to_arrow(flat_columns(self.rows(), names), names)
+
+    def _repr_html_(self) -> str:
+        summary = self.summary
+        status = summary["status"].replace("_", " ")
+        notes = [gate["message"] for gate in summary.get("gates", []) if not gate["passed"]]
+        lines = [f"{summary['rows']:,} rows, {status}: {self.run_dir}", *notes]
+        text = "".join(f"<p>{html.escape(line)}</p>" for line in lines)
+        # The classes keep a notebook from reading dollar signs as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore">{_html(metric_grid(summary))}{text}</div>'
+        )
+
+
+def _html(grid: Grid) -> str:
+    lines = [("th", grid.header), *(("td", row) for row in grid.rows)]
+    cells = ("".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) for tag, row in lines)
+    return f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"

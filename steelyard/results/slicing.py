@@ -1,0 +1,126 @@
+"""Rows by slice and cluster: the frame that a summary, a comparison and a calibration share."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from steelyard.core.batch import Batch
+from steelyard.core.errors import JobError
+from steelyard.core.values import as_label, is_blank
+from steelyard.stats.breakdown import (
+    EXACT_CLUSTERS,
+    EXACT_SLICED_CLUSTERS,
+    Breakdown,
+    Group,
+    Groups,
+)
+from steelyard.stats.exact import Integers
+from steelyard.stats.table import CELL_BITS
+
+MAX_SLICE_VALUES = 1000
+NO_VALUE = "(none)"
+"""The slice of the rows that have no value in its column."""
+OVERALL = ""
+"""The column, and the one value, under which all rows stand."""
+
+
+def storable(text: str) -> str:
+    """JSON input can hold half of a surrogate pair, which UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def label_of(value: Any) -> str:
+    return NO_VALUE if is_blank(value) else storable(as_label(value))
+
+
+def _numbered(values: list[Any]) -> tuple[list[str], Integers]:
+    """The distinct labels, and each value's place among them."""
+    # A list cannot be a key, and True would be taken for 1.
+    if set(map(type, values)) - {str, int, type(None)}:
+        values = list(map(label_of, values))
+    labels: dict[str, int] = {}
+    numbers = {v: labels.setdefault(label_of(v), len(labels)) for v in dict.fromkeys(values)}
+    return list(labels), np.fromiter(map(numbers.__getitem__, values), np.int64, len(values))
+
+
+def _hashes(labels: list[str]) -> Integers:
+    digests = b"".join(hashlib.blake2b(label.encode(), digest_size=8).digest() for label in labels)
+    return np.frombuffer(digests, "<i8") & (1 << CELL_BITS) - 1
+
+
+def cluster_hashes(batch: Batch, column: str) -> Integers:
+    """A row without a cluster stands alone. It is known by its content, which no sharding moves."""
+    labels, numbers = _numbered(batch.column(column))
+    hashes = _hashes(labels)[numbers]
+    if NO_VALUE in labels:
+        alone = np.flatnonzero(numbers == labels.index(NO_VALUE))
+        hashes[alone] = _hashes([repr(batch.rows[index]) for index in alone])
+    return hashes
+
+
+def group_rows(
+    rows: int, slices: Mapping[str, list[Any]], clusters: Integers | None
+) -> dict[str, Groups]:
+    """Some rows as one group, and by their values of each slice column."""
+    found = {OVERALL: Groups([OVERALL], np.zeros(rows, np.int64), clusters, EXACT_CLUSTERS)}
+    for column, values in slices.items():
+        labels, numbers = _numbered(values)
+        _check_size(column, len(labels))
+        found[column] = Groups(labels, numbers, clusters, EXACT_SLICED_CLUSTERS)
+    return found
+
+
+def group_batch(batch: Batch, slices: Sequence[str], cluster: str | None) -> dict[str, Groups]:
+    clusters = cluster_hashes(batch, cluster) if cluster else None
+    return group_rows(len(batch), {column: batch.column(column) for column in slices}, clusters)
+
+
+def _check_size(column: str, values: int) -> None:
+    if values > MAX_SLICE_VALUES:
+        raise JobError(
+            f"dataset.slices: '{column}' has more than {MAX_SLICE_VALUES:,} different values. "
+            "Slice by a column with fewer, such as a category. If rows that share a value are "
+            "related, name the column in dataset.cluster instead."
+        )
+
+
+class Sliced:
+    """A breakdown of all rows, and one for each slice column."""
+
+    def __init__(self, breakdowns: Mapping[str, Breakdown] | None = None) -> None:
+        self._breakdowns = dict(breakdowns or {})
+
+    @classmethod
+    def of(cls, groups: Mapping[str, Groups]) -> Self:
+        return cls({column: own.breakdown for column, own in groups.items()})
+
+    def merge(self, other: "Sliced") -> None:
+        for column, breakdown in other._breakdowns.items():
+            own = self._breakdowns.setdefault(column, Breakdown())
+            _check_size(column, len(own.numbers.keys() | breakdown.numbers.keys()))
+            own.merge(breakdown)
+
+    @property
+    def overall(self) -> Group:
+        return self._breakdowns.get(OVERALL, Breakdown()).group(OVERALL)
+
+    def slices(self) -> Iterator[tuple[str, str, Group]]:
+        """Each column, value and group: whole numbers by size, then text, then `NO_VALUE`."""
+        for column, breakdown in self._breakdowns.items():
+            if column != OVERALL:
+                for value in sorted(breakdown.numbers, key=_reading_order):
+                    yield column, value, breakdown.group(value)
+
+    def dump(self) -> dict[str, Any]:
+        return {column: breakdown.dump() for column, breakdown in self._breakdowns.items()}
+
+    @classmethod
+    def load(cls, dumped: Mapping[str, Any]) -> Self:
+        return cls({column: Breakdown.load(own) for column, own in dumped.items()})
+
+
+def _reading_order(value: str) -> tuple[bool, bool, int, str]:
+    number = value.isdecimal()
+    return value == NO_VALUE, not number, len(value) if number else 0, value

@@ -1,0 +1,165 @@
+"""What the tables of one group say: a mean, quantiles or a corpus score, with its interval."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steelyard.stats import exact
+from steelyard.stats.exact import Floats
+from steelyard.stats.intervals import Interval, Scale, clustered_wilson, student, wilson
+from steelyard.stats.table import Columns
+
+DISTRIBUTION_BINS = 20
+_SLOPE_STEP = 1e-6
+
+
+class Uncertainty(NamedTuple):
+    error: float
+    """The standard error."""
+    units: int
+    """The number of independent rows or clusters, at least 2."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """At least one value."""
+
+    moments: Columns
+    clusters: Columns
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.moments["n"][0])
+
+    @cached_property
+    def total(self) -> Fraction:
+        return self._exact("sum")
+
+    @property
+    def mean(self) -> float:
+        return float(self.total / self.count)
+
+    @cached_property
+    def std(self) -> float | None:
+        largest = max(-self.moments["low"][0], self.moments["high"][0])
+        if self.count < 2 or largest > exact.LARGEST_SQUARED:
+            return None
+        return math.sqrt(max((self._squares - self.total**2 / self.count) / (self.count - 1), 0))
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty | None:
+        if self.std is None:
+            return None
+        if not self.clusters:
+            return Uncertainty(self.std / math.sqrt(self.count), self.count)
+        limbs = sorted(_limbs(self.clusters, "sum").items())
+        sums = sum(limb * math.ldexp(1, place) for place, limb in limbs)
+        # Equal values leave nothing but rounding in the residuals.
+        residuals = (sums - self.clusters["n"] * self.mean) * bool(self.std)
+        return cluster_uncertainty(residuals / self.count)
+
+    def interval(self, scale: Scale = None) -> Interval | None:
+        """Wilson's where every value is at an end of the scale, and else Student's."""
+        if self.uncertainty is None:
+            return None
+        error, units = self.uncertainty
+        low, high = scale or (0, 1)
+        if not self.is_rate(low, high):
+            return student(self.mean, error, units - 1, scale)
+        width = high - low
+        rate = float((self.total / self.count - Fraction(low)) / (Fraction(high) - Fraction(low)))
+        if self.clusters:
+            ends = clustered_wilson(rate, error / width, self.count, units)
+        else:
+            ends = wilson(rate, self.count)
+        return [low + width * end for end in ends]
+
+    def is_rate(self, low: float, high: float) -> bool:
+        """Whether every value is `low` or `high`: then (value - low)(value - high) sums to 0."""
+        if self.moments["low"][0] not in (low, high) or self.moments["high"][0] not in (low, high):
+            return False
+        a, b = Fraction(low), Fraction(high)
+        return a < b and self._squares - (a + b) * self.total + a * b * self.count == 0
+
+    def bounds(self, rows: int, scale: tuple[float, float]) -> Interval:
+        """The mean of `rows` values, if those not here were all the lowest or all the highest."""
+        return [float((self.total + (rows - self.count) * Fraction(end)) / rows) for end in scale]
+
+    @cached_property
+    def _squares(self) -> Fraction:
+        return self._exact("square")
+
+    def _exact(self, kind: str) -> Fraction:
+        return exact.total({p: int(limb[0]) for p, limb in _limbs(self.moments, kind).items()})
+
+
+def _limbs(columns: Columns, kind: str) -> dict[int, NDArray[Any]]:
+    prefix = f"{kind}:"
+    return {int(n.removeprefix(prefix)): c for n, c in columns.items() if n.startswith(prefix)}
+
+
+def cluster_uncertainty(influences: Floats) -> Uncertainty | None:
+    """From how far each cluster moves an estimate, with the usual small-sample factor (CR1)."""
+    units = len(influences)
+    if units < 2:
+        return None
+    return Uncertainty(math.hypot(*influences.tolist()) * math.sqrt(units / (units - 1)), units)
+
+
+def quantiles(histogram: Columns, shares: Sequence[float]) -> list[float]:
+    """By linear interpolation, as NumPy's. A bucket's values count as evenly spread."""
+    counts, low, high = histogram["n"], histogram["low"], histogram["high"]
+    ends = counts.cumsum()
+
+    def at(rank: int) -> float:
+        bucket = ends.searchsorted(rank, side="right")
+        above = (ends[bucket] - 1 - rank) / max(counts[bucket] - 1, 1)
+        return float(high[bucket] - (high[bucket] - low[bucket]) * above)
+
+    found = []
+    for share in shares:
+        rank = share * int(ends[-1] - 1)
+        below, above, weight = at(math.floor(rank)), at(math.ceil(rank)), rank % 1
+        found.append(below if below == above else below * (1 - weight) + above * weight)
+    return found
+
+
+def distribution(histogram: Columns, scale: Scale) -> dict[str, list[Any]]:
+    """`counts` of each of a few `values`, or else between `edges`."""
+    counts, low, high = histogram["n"], histogram["low"], histogram["high"]
+    if len(counts) <= DISTRIBUTION_BINS and (low == high).all():
+        return {"values": low.tolist(), "counts": counts.tolist()}
+    first, last = min([low[0], *(scale or ())]), max([high[-1], *(scale or ())])
+    steps = np.arange(DISTRIBUTION_BINS + 1) / DISTRIBUTION_BINS
+    edges = first * (1 - steps) + last * steps
+    bins = edges[1:-1].searchsorted(low / 2 + high / 2, side="right")
+    totals = np.bincount(bins, counts, DISTRIBUTION_BINS).astype(np.int64)
+    return {"edges": edges.tolist(), "counts": totals.tolist()}
+
+
+def corpus_estimate(
+    moments: Columns, clusters: Columns, score: Callable[[Floats], Floats], scale: Scale
+) -> tuple[float, Interval | None]:
+    """A score of summed counts, and its interval by the delta method."""
+    rows, totals = int(moments["n"][0]), moments["counts"][0].astype(np.float64)
+    steps = np.diag(totals * _SLOPE_STEP)
+    scores = score(np.vstack([totals, totals + steps, totals - steps]))
+    value, (above, below) = float(scores[0]), scores[1:].reshape(2, -1)
+    # A count that is zero in every row does not vary, so its slope plays no part.
+    slopes = (above - below) / (2 * _SLOPE_STEP * np.where(totals, totals, 1))
+    if clusters:
+        residuals = clusters["counts"] - np.outer(clusters["n"], totals / rows)
+        uncertainty = cluster_uncertainty((residuals * slopes).sum(axis=1))
+    elif rows > 1:
+        scatter = moments["products"][0] - np.outer(totals, totals / rows)
+        variance = (scatter * np.outer(slopes, slopes)).sum() * rows / (rows - 1)
+        uncertainty = Uncertainty(math.sqrt(max(variance, 0)), rows)
+    else:
+        uncertainty = None
+    return value, uncertainty and student(value, uncertainty.error, uncertainty.units - 1, scale)

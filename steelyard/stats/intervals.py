@@ -1,0 +1,67 @@
+"""95% intervals. Every job ends with these, so they do without SciPy and its import time."""
+
+import functools
+import math
+from statistics import NormalDist
+
+Interval = list[float]
+Scale = tuple[float, float] | None
+
+CONFIDENCE = 0.95
+Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+
+_LONGEST_SERIES = 200
+
+
+@functools.cache
+def t_critical(degrees: int) -> float:
+    """Student's t for a two-sided interval (Abramowitz and Stegun, 26.7.5)."""
+    terms = [
+        Z,
+        (Z**3 + Z) / 4,
+        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
+        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
+        (79 * Z**9 + 776 * Z**7 + 1482 * Z**5 - 1920 * Z**3 - 945 * Z) / 92160,
+    ]
+    t = sum(term / degrees**power for power, term in enumerate(terms))
+    if degrees <= _LONGEST_SERIES:
+        peak = math.exp(math.lgamma((degrees + 1) / 2) - math.lgamma(degrees / 2))
+        for _ in range(5):
+            density = (
+                peak / math.sqrt(degrees * math.pi) / (1 + t * t / degrees) ** (degrees / 2 + 0.5)
+            )
+            t += (CONFIDENCE - _t_within(t, degrees)) / (2 * density)
+    return t
+
+
+def _t_within(t: float, degrees: int) -> float:
+    """The probability between -t and t (26.7.3 and 26.7.4)."""
+    angle = math.atan(t / math.sqrt(degrees))
+    odd = degrees % 2
+    term, series = math.cos(angle) ** odd, 0.0
+    for power in range(odd, degrees - 1, 2):
+        series += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    return (angle + math.sin(angle) * series) * 2 / math.pi if odd else math.sin(angle) * series
+
+
+def student(centre: float, error: float, degrees: int, scale: Scale = None) -> Interval:
+    """Around an estimate with this standard error, and no wider than the scale."""
+    reach = t_critical(degrees) * error
+    low, high = scale or (-math.inf, math.inf)
+    return [max(centre - reach, min(low, centre)), min(centre + reach, max(high, centre))]
+
+
+def wilson(rate: float, rows: float, critical: float = Z) -> Interval:
+    weight = critical**2 / rows
+    centre = (rate + weight / 2) / (1 + weight)
+    reach = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4) / (1 + weight)
+    return [centre - reach if rate > 0 else 0.0, centre + reach if rate < 1 else 1.0]
+
+
+def clustered_wilson(rate: float, error: float, rows: int, clusters: int) -> Interval:
+    """Wilson's interval for as many independent rows as would give this standard error."""
+    if rate in (0, 1):
+        return wilson(rate, clusters)
+    effective = min(rate * (1 - rate) / error**2, rows) if error else rows
+    return wilson(rate, effective, t_critical(clusters - 1))

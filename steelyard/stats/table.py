@@ -1,0 +1,144 @@
+"""The one mergeable structure behind every statistic: sparse sums by group and cell."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steelyard.stats.exact import Integers
+
+CELL_BITS = 48
+"""A key is a group's number above this many bits of cell."""
+CELL_MASK = (1 << CELL_BITS) - 1
+BUCKET_BITS = 13
+"""A table past its limit keeps at most this many bits of each cell, which must be a hash."""
+
+_MOST_WAITING = 64
+_CELLS_WORTH_SORTING = 20_000
+_COMBINE = {"low": np.minimum, "high": np.maximum}
+
+Columns = dict[str, NDArray[Any]]
+
+
+class Grouping(NamedTuple):
+    """How to bring together the lines that share a key."""
+
+    keys: Integers
+    starts: Integers
+    order: Integers | None
+    """None where the lines are in order already."""
+
+    @classmethod
+    def by(cls, keys: Integers) -> Self:
+        order = None
+        if (keys[1:] < keys[:-1]).any():
+            order = keys.argsort()
+            keys = keys[order]
+        first = np.ones(len(keys), bool)
+        first[1:] = keys[1:] != keys[:-1]
+        starts = np.flatnonzero(first)
+        return cls(keys[starts], starts, order)
+
+    def arrange(self, column: NDArray[Any]) -> NDArray[Any]:
+        return column if self.order is None else column.take(self.order, axis=0)
+
+    def combine(self, columns: Mapping[str, NDArray[Any]]) -> Columns:
+        """`low` and `high` keep their extremes. All other columns hold whole numbers, and add."""
+        return {name: self._combine(name, self.arrange(column)) for name, column in columns.items()}
+
+    def _combine(self, name: str, column: NDArray[Any]) -> NDArray[Any]:
+        if name in _COMBINE:
+            return _COMBINE[name].reduceat(column, self.starts)
+        return np.add.reduceat(column.astype(np.int64, copy=False), self.starts)
+
+
+class _Piece(NamedTuple):
+    keys: Integers
+    columns: Columns
+
+
+class Table:
+    """Its arrays are never written to, so tables may share them."""
+
+    def __init__(
+        self, keys: Integers, columns: Columns, limit: int | None = None, bits: int = CELL_BITS
+    ) -> None:
+        """`keys` are sorted and distinct. Past `limit` of them, cells fall into buckets."""
+        self._settled = _Piece(keys, columns)
+        self._waiting: list[_Piece] = []
+        self._limit = limit
+        self._bits = bits
+
+    @classmethod
+    def of(cls, grouping: Grouping, columns: Columns, limit: int | None = None) -> Self:
+        return cls(grouping.keys, grouping.combine(columns), limit)
+
+    def empty(self) -> "Table":
+        return Table(np.empty(0, np.int64), {}, self._limit)
+
+    def merge(self, other: "Table", groups: Integers) -> None:
+        """Add `other`, whose group i is `groups[i]` here."""
+        self._bits = min(self._bits, other._bits)
+        for keys, columns in [other._settled, *other._waiting]:
+            keys = groups[keys >> CELL_BITS] << CELL_BITS | keys & CELL_MASK
+            self._waiting.append(_Piece(keys, columns))
+        # Sorting a large table again for every small batch would cost more than the scoring.
+        cells = sum(len(piece.keys) for piece in self._waiting)
+        enough = max(len(self._settled.keys), _CELLS_WORTH_SORTING)
+        if cells >= enough or len(self._waiting) >= _MOST_WAITING:
+            self._settle()
+
+    def group(self, number: int) -> Columns:
+        """One group's cells, in the order of their keys."""
+        keys, columns = self._settle()
+        start, end = keys.searchsorted([number << CELL_BITS, number + 1 << CELL_BITS])
+        return {name: column[start:end] for name, column in columns.items()} if end > start else {}
+
+    def _settle(self) -> _Piece:
+        # The bits only ever fall as cells are added, so any order of merging ends at the same.
+        while self._waiting or (self._limit and len(self._settled.keys) > self._limit):
+            if not self._waiting:
+                self._bits = min(self._bits - 1, BUCKET_BITS)
+            keys, columns = _joined([self._settled, *self._waiting])
+            grouping = Grouping.by(keys & (~CELL_MASK | (1 << self._bits) - 1))
+            self._settled, self._waiting = _Piece(grouping.keys, grouping.combine(columns)), []
+        return self._settled
+
+    def dump(self) -> list[Any]:
+        keys, columns = self._settle()
+        packed = {name: _pack(column) for name, column in columns.items()}
+        return [_pack(keys), packed, self._limit, self._bits]
+
+    @classmethod
+    def load(cls, dumped: list[Any]) -> Self:
+        keys, columns, limit, bits = dumped
+        return cls(_unpack(*keys), {n: _unpack(*c) for n, c in columns.items()}, limit, bits)
+
+
+def _joined(pieces: list[_Piece]) -> _Piece:
+    """The pieces end to end, with zeros where one lacks a column."""
+    samples = {name: column for piece in pieces for name, column in piece.columns.items()}
+    columns = {
+        name: np.concatenate(
+            [
+                own[name] if name in own else np.zeros((len(keys), *like.shape[1:]), like.dtype)
+                for keys, own in pieces
+            ]
+        )
+        for name, like in samples.items()
+    }
+    return _Piece(np.concatenate([piece.keys for piece in pieces]), columns)
+
+
+def _pack(column: NDArray[Any]) -> tuple[str, tuple[int, ...], bytes]:
+    stored = "<f8"
+    if column.dtype.kind == "i":
+        bits = int(np.abs(column).max(initial=0)).bit_length()
+        stored = next(f"<i{size}" for size in (1, 2, 4, 8) if bits < size * 8)
+    return stored, column.shape, column.astype(stored, copy=False).tobytes()
+
+
+def _unpack(stored: str, shape: list[int], data: bytes) -> NDArray[Any]:
+    wide = np.float64 if stored == "<f8" else np.int64
+    return np.frombuffer(data, stored).astype(wide).reshape(shape)
