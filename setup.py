@@ -41,7 +41,8 @@ setup(
         "azure": ["azure-identity>=1.20"],
         "dask": ["apache-beam[dask]"],
         "gcp": ["apache-beam[gcp]", "google-cloud-aiplatform>=1.165", "google-genai>=2.34,<3"],
-        "local": ["sentencepiece>=0.2", "torch>=2.6", "transformers>=5.27,<6"],
+        # sentencepiece 0.2.3 needs protobuf 7, which Beam excludes.
+        "local": ["sentencepiece>=0.2,<0.2.3", "torch>=2.6", "transformers>=5.27,<6"],
         "s3": ["s3fs>=2026.9"],
         "serve": ["fastapi>=0.115", "uvicorn>=0.30"],
     },
