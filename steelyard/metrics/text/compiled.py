@@ -4,22 +4,16 @@ import functools
 import re
 import string
 import sys
-from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steelyard.metrics.text import native
+from steelyard.metrics.text.kernels import answers, ngrams, subsequences, tokens
+from steelyard.metrics.text.kernels.machine import SLOTS_AN_ENTRY
 from steelyard.metrics.text.overlap import Counts, NGrams, Overlap, Pairs
 from steelyard.metrics.text.tokenizers import Tokenizer
 
 Codes = NDArray[np.uint32]
-
-Kind = IntEnum("Kind", "WORD DIGIT ALONE GAP POINT DASH NEWLINE", start=0)
-AnswerKind = IntEnum("AnswerKind", "OTHER ALPHANUMERIC DELETED", start=0)
-
-SLOTS_AN_ENTRY = 8
-"""The most that a kernel's hash table takes."""
 
 
 class CompiledOverlap(Overlap):
@@ -30,8 +24,7 @@ class CompiledOverlap(Overlap):
         self._bounds = np.empty(len(starts), np.int64)
         self._ids = np.empty(len(codes) + 1, np.uint32)
         self._breaks = np.zeros(len(codes) + 1, np.uint8)
-        native.call(
-            "tokenize",
+        tokens.tokenize(
             *(len(pairs.first_pair), pairs.row_bounds, starts, codes),
             *(_kinds(tokenizer, _code_limit(codes)), tokenizer.padded),
             *(self._bounds, self._ids, self._breaks),
@@ -49,8 +42,7 @@ class CompiledOverlap(Overlap):
     def _count_ngrams(self, orders: int) -> NGrams:
         by_pair = np.zeros((len(self.pairs.rows), orders), np.int64)
         by_row = np.zeros((len(self.pairs.first_pair), orders), np.int64)
-        native.call(
-            "count_ngrams",
+        ngrams.count_ngrams(
             *(len(by_row), self.pairs.row_bounds, self._bounds, self._ids, orders),
             *(by_pair, by_row),
             *np.empty((4, self._room), np.int32),
@@ -61,8 +53,7 @@ class CompiledOverlap(Overlap):
 
     def _count_subsequences(self, responses: Counts, references: Counts) -> Counts:
         lengths = np.zeros(len(responses), np.int64)
-        native.call(
-            "count_subsequences",
+        subsequences.count_subsequences(
             *(len(responses), responses, references, self._bounds, self._ids, lengths),
             *np.zeros((2, self._room), np.uint64),
         )
@@ -73,8 +64,7 @@ class CompiledOverlap(Overlap):
         lengths = np.diff(self._bounds)
         # At worst every token of a reference is a line, with a guard before it.
         words = lengths[references] // 32 + 1
-        native.call(
-            "count_line_unions",
+        subsequences.count_line_unions(
             *(len(responses), responses, references, self._bounds, self._ids, self._breaks, hits),
             *np.zeros((2, self._room), np.uint64),
             *np.zeros((2, 2 * self._room), np.int32),
@@ -99,7 +89,7 @@ def _code_points(texts: list[str], tokenizer: Tokenizer) -> tuple[Counts, Codes]
         return starts, codes
     kept_starts, kept = np.empty_like(starts), np.empty_like(codes)
     kinds = _answer_kinds(_code_limit(codes))
-    native.call("delete_for_answers", len(texts), starts, codes, kinds, kept_starts, kept)
+    answers.delete_for_answers(len(texts), starts, codes, kinds, kept_starts, kept)
     return kept_starts, kept[: kept_starts[-1]]
 
 
@@ -116,14 +106,14 @@ def _every_character(limit: int) -> str:
 def _kinds(tokenizer: Tokenizer, limit: int) -> NDArray[np.uint8]:
     import regex
 
-    characters, kinds = _every_character(limit), np.full(limit, Kind.WORD, np.uint8)
+    characters, kinds = _every_character(limit), np.full(limit, tokens.WORD, np.uint8)
     for members, kind in [
-        (tokenizer.digit, Kind.DIGIT),
-        (tokenizer.dash, Kind.DASH),
-        (tokenizer.point, Kind.POINT),
-        (tokenizer.alone, Kind.ALONE),
-        (tokenizer.gap, Kind.GAP),
-        (r"\n", Kind.NEWLINE),
+        (tokenizer.digit, tokens.DIGIT),
+        (tokenizer.dash, tokens.DASH),
+        (tokenizer.point, tokens.POINT),
+        (tokenizer.alone, tokens.ALONE),
+        (tokenizer.gap, tokens.GAP),
+        (r"\n", tokens.NEWLINE),
     ]:
         if members:
             for run in regex.finditer(f"{members}+", characters, regex.V1):
@@ -133,8 +123,8 @@ def _kinds(tokenizer: Tokenizer, limit: int) -> NDArray[np.uint8]:
 
 @functools.cache
 def _answer_kinds(limit: int) -> NDArray[np.uint8]:
-    kinds = np.full(limit, AnswerKind.OTHER, np.uint8)
+    kinds = np.full(limit, answers.OTHER, np.uint8)
     for run in re.finditer(r"\w+", _every_character(limit)):
-        kinds[run.start() : run.end()] = AnswerKind.ALPHANUMERIC
-    kinds[list(map(ord, string.punctuation))] = AnswerKind.DELETED
+        kinds[run.start() : run.end()] = answers.ALPHANUMERIC
+    kinds[list(map(ord, string.punctuation))] = answers.DELETED
     return kinds

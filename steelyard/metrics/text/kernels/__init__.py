@@ -1,0 +1,14 @@
+"""The inner loops of `compiled`, in the Python that numba compiles. `plain` is the short version.
+
+Arrays arrive as bare pointers, so the caller sizes every one, scratch space too. A kernel must
+not allocate or raise. The cache knows the kernels by this folder's text, so they take no
+constants from elsewhere.
+
+Text i has the tokens `ids[bounds[i] : bounds[i + 1]]`, and row r the texts from `row_bounds[r]`,
+its response, up to `row_bounds[r + 1]`. A token's id is the place in its row where it first
+occurs. So an id below the response's length is a token that the response has.
+"""
+
+from steelyard.metrics.text.kernels import answers, ngrams, subsequences, tokens
+
+__all__ = ["answers", "ngrams", "subsequences", "tokens"]
