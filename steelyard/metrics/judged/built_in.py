@@ -17,7 +17,7 @@ _KINDS: dict[str, type[Rubric[Any]]] = {
     "harm": Harm,
     "flag": Flag,
 }
-_SHARED_WITH_TWIN = (
+_INHERITED = (
     "metric_definition",
     "criteria",
     "input_variables",
@@ -32,14 +32,15 @@ def rubric_names() -> tuple[str, ...]:
 
 
 def built_in_rubric(name: str) -> tuple[type[Rubric[Any]], dict[str, Any]]:
-    """A rubric's class and settings. A pairwise one takes its criteria from its twin."""
-    settings = dict(_document(name))
-    if twin := settings.pop("twin_of", None):
-        settings |= {k: v for k, v in _document(twin).items() if k in _SHARED_WITH_TWIN}
+    """A rubric's class and settings."""
+    settings = _settings(name)
     return _KINDS[settings["type"]], settings | {"name": name, "type": name}
 
 
 @functools.cache
-def _document(name: str) -> dict[str, Any]:
+def _settings(name: str) -> dict[str, Any]:
+    """One that is `based_on` another measures the same thing, so it shares that one's criteria."""
     path = _FOLDER / f"{name}.yaml"
-    return parse_document(path.read_bytes(), path.name)
+    settings = parse_document(path.read_bytes(), path.name)
+    base = _settings(settings.pop("based_on")) if "based_on" in settings else {}
+    return {key: value for key, value in base.items() if key in _INHERITED} | settings

@@ -79,13 +79,15 @@ class Rubric(JudgedMetric[Verdict]):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         self._check_wording()
-        for name in [
-            *variables(self.short_form.prompt if self.short_form else ""),
-            *self.fallbacks,
-        ]:
+        inputs = (*self.fields, *self.optional_fields)
+        for name in variables(self.short_form.prompt if self.short_form else ""):
+            if name not in inputs:
+                listed = alternatives(name, inputs, "inputs")
+                raise ValueError(f"'{name}' in short_form is no input. {listed}")
+        for name in self.fallbacks:
             if name not in self.fields:
                 listed = alternatives(name, self.fields, "required inputs")
-                raise ValueError(f"'{name}' in short_form or fallbacks is no input. {listed}")
+                raise ValueError(f"'{name}' in fallbacks is no required input. {listed}")
         return self
 
     def _check_wording(self) -> None:
@@ -123,18 +125,22 @@ class Rubric(JudgedMetric[Verdict]):
         inputs = [name for name in self.input_variables if name not in self.RESPONSES]
         return tuple(dict.fromkeys([*inputs, *self.RESPONSES]))
 
+    @property
+    def optional_fields(self) -> tuple[str, ...]:
+        return tuple(name for name in self.optional_variables if name not in self.fields)
+
     def _traits(self, **rest: Any) -> Traits:
         return Traits(
             self.description or "Your own rubric, scored by a judge.",
             fields=self.fields,
-            optional_fields=tuple(self.optional_variables),
+            optional_fields=self.optional_fields,
             fallbacks=self.fallbacks,
             **rest,
         )
 
     def full_prompt(self) -> str:
         """All that a hosted judge is told, as one template with `{field}` for a row's values."""
-        blanks = {name: f"{{{name}}}" for name in (*self.fields, *self.optional_variables)}
+        blanks = {name: f"{{{name}}}" for name in (*self.fields, *self.optional_fields)}
         return paragraphs(*(message.content for message in self._messages(blanks, prompts.MARK)))
 
     def definition(self) -> dict[str, Any]:
@@ -173,7 +179,7 @@ class Rubric(JudgedMetric[Verdict]):
         return Message("system", self._briefing), Message("user", data)
 
     def _blocks(self, texts: Mapping[str, str]) -> dict[str, str]:
-        names = (*self.optional_variables, *self.fields)
+        names = (*self.optional_fields, *self.fields)
         return {self.RESPONSES.get(name, name): texts[name] for name in names if name in texts}
 
     @cached_property
@@ -193,7 +199,8 @@ class Rubric(JudgedMetric[Verdict]):
 
     def _short_prompt(self, row: Row) -> str:
         if self.short_form:
-            return fill(self.short_form.prompt, _texts(row))
+            absent = dict.fromkeys(self.optional_fields, "")
+            return fill(self.short_form.prompt, absent | _texts(row)).lstrip("\n")
         question = f"Answer with one of: {', '.join(self._labels)}."
         return paragraphs(self.system_instruction, self._bare_task(row), question)
 
