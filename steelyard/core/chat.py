@@ -16,7 +16,7 @@ def is_conversation(value: Any) -> bool:
 
 def message_text(message: dict[str, Any]) -> str | None:
     """What a message says, or None if it holds anything but text."""
-    content = message.get("content", message.get("parts"))
+    content = message.get("parts") or message.get("content")
     if not isinstance(content, list):
         return content if isinstance(content, str) else None
     texts = [part.get("text") if isinstance(part, dict) else part for part in content]

@@ -1,13 +1,10 @@
 """Any Python value as strict JSON: what DataFrames, Parquet and `json.dumps` hold is not."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def _convert(value: Any) -> Any:
@@ -17,6 +14,8 @@ def _convert(value: Any) -> Any:
         return value.isoformat()
     if hasattr(value, "tolist"):  # numpy's arrays and scalars
         return value.tolist()
+    if hasattr(value, "model_dump"):  # such as a message from a vendor's SDK
+        return value.model_dump()
     if isinstance(value, Mapping):
         return dict(value)
     for plain in (str, int, float):
@@ -33,10 +32,10 @@ def encode(value: Any) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:
-        text = json.dumps(value, ensure_ascii=False, default=_convert)
+        text = json.dumps(msgspec.to_builtins(value, enc_hook=_convert), ensure_ascii=False)
         return _encode(json.loads(well_formed(text)))
 
 
 def well_formed(text: str) -> str:
-    """Text that UTF-8 can hold. Cutting a string in the middle of an emoji leaves one that is not."""
-    return _SURROGATE.sub("\ufffd", text)
+    """Text that UTF-8 can hold: the halves of an emoji are joined, and a lone half replaced."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

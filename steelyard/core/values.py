@@ -35,14 +35,17 @@ def column_values(rows: list[Row], column: str, keys: Iterable[str]) -> list[Any
     names = spellings(column, keys)
     if len(names) == 1:
         name = names[0]
-        return [row.get(name) for row in rows]
-    if names:
-        return [next((row[name] for name in names if name in row), None) for row in rows]
+        values = [row.get(name) for row in rows]
+    else:
+        values = [next((row[name] for name in names if name in row), None) for row in rows]
     first, dot, path = column.partition(".")
     if not dot:
-        return [None] * len(rows)
+        return values
     steps = path.split(".")
-    return [functools.reduce(_step, steps, value) for value in column_values(rows, first, keys)]
+    return [
+        functools.reduce(_step, steps, outer) if value is None else value
+        for value, outer in zip(values, column_values(rows, first, keys), strict=True)
+    ]
 
 
 def _step(value: Any, step: str) -> Any:

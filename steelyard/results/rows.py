@@ -7,12 +7,14 @@ from typing import Any
 
 import msgspec
 
+from steelyard.core import strict_json
 from steelyard.core.batch import BASELINE, RESPONSE, Batch
 from steelyard.core.scores import Failure, Scores
 from steelyard.core.values import Row, as_label
 from steelyard.storage.location import Location
 
-_encode = msgspec.json.Encoder().encode
+# A model's reply, and so an explanation or a generated field, may hold half an emoji.
+_encode = strict_json.encode
 _PARQUET_TEXT_DETAILS = ("label", "explanation")
 
 
@@ -98,7 +100,7 @@ def _score_structs(scores: Scores) -> Any:
     types["failure"] = pa.struct({"kind": pa.string(), "message": pa.string()})
     cells: dict[str, list[Any]] = {name: [None] * len(scores.values) for name in types}
     for index in scores.failures.keys() | scores.details.keys():
-        others = dict(_beside_value(scores, index))
+        others = msgspec.json.decode(_encode(_beside_value(scores, index)))
         cells["failure"][index] = others.pop("failure", None)
         for name in _PARQUET_TEXT_DETAILS:
             if isinstance(others.get(name), str):

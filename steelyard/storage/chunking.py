@@ -4,7 +4,7 @@ import bisect
 import itertools
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,7 +47,7 @@ def cut(survey: Survey, dataset: Dataset, calls_models: bool, has_ids: bool) -> 
     total_bytes = sum(file.size for file in survey.files)
     chunk_bytes = math.ceil(chunk_rows * total_bytes / survey.rows)
 
-    chunks: Iterator[Chunk] | list[Chunk] = _group(survey.files, chunk_bytes)
+    chunks: Iterable[Chunk] = _group(survey.files, chunk_bytes)
     if dataset.limit:
         chunks = _first_rows(chunks, dataset.limit)
     chunks = list(chunks)
@@ -74,10 +74,14 @@ def _group(files: list[InputFile], chunk_bytes: int) -> Iterator[Chunk]:
 
 def _split(file: InputFile, chunk_bytes: int) -> Iterator[tuple[Span, float]]:
     if file.format == "parquet":
-        rows, number = sum(file.row_groups), 1
-        for group, group_rows in enumerate(file.row_groups):
-            yield Span(file, group, group + 1, number), file.size * group_rows / max(rows, 1)
-            number += group_rows
+        rows_before = [0, *itertools.accumulate(file.row_groups)]
+        row_bytes = file.size / max(rows_before[-1], 1)
+        start = 0
+        for end in range(1, len(rows_before)):
+            size = (rows_before[end] - rows_before[start]) * row_bytes
+            if size >= chunk_bytes or end == len(file.row_groups):
+                yield Span(file, start, end, rows_before[start] + 1), size
+                start = end
     elif json_lines.can_split(file):
         pieces = math.ceil(file.size / chunk_bytes)
         cuts = (file.size * piece // max(pieces, 1) for piece in range(pieces + 1))
@@ -119,7 +123,7 @@ def _count_rows(chunk: Chunk, enough: float = math.inf) -> int:
     return count
 
 
-def _first_rows(chunks: Iterator[Chunk] | list[Chunk], limit: int) -> Iterator[Chunk]:
+def _first_rows(chunks: Iterable[Chunk], limit: int) -> Iterator[Chunk]:
     for chunk in chunks:
         count = _count_rows(chunk, enough=limit)
         yield chunk if count <= limit else replace(chunk, keep=tuple(range(limit)))

@@ -4,13 +4,14 @@ import fnmatch
 import hashlib
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Dataset, FileFormat
 from steelyard.core.strict_json import well_formed
 from steelyard.storage.formats.source import InputFile
-from steelyard.storage.location import Entry, Location, in_parallel
+from steelyard.storage.location import Entry, Location
 
 # Below this, local files are told by their content, so a fresh copy of them is the same input.
 _MOST_BYTES_HASHED = 64 << 20
@@ -26,7 +27,7 @@ _FORMATS: dict[str, FileFormat] = {
 _SHARD = r"(?:-\d+-of-\d+)?"  # as Beam names its output
 _SUFFIX = re.compile(rf"\.({'|'.join(_FORMATS)}){_SHARD}(?:\.gz)?{_SHARD}$", re.IGNORECASE)
 _GZIP = re.compile(rf"\.gz{_SHARD}$", re.IGNORECASE)
-_GLOB = re.compile(r"[*?\[]")
+_FILES_OF_A_RUN = {"run.json", "job.json"}
 
 
 def list_files(dataset: Dataset, note: Callable[[str], None]) -> list[InputFile]:
@@ -48,12 +49,15 @@ def list_files(dataset: Dataset, note: Callable[[str], None]) -> list[InputFile]
             compressed=bool(_GZIP.search(location.name)),
         )
 
-    return in_parallel(describe, entries)
+    return list(map(describe, entries))
 
 
 def _version(entry: Entry, by_content: bool) -> str:
     if entry.location.is_local and by_content:
-        return hashlib.sha256(entry.location.read()).hexdigest()[:32]
+        try:
+            return hashlib.sha256(entry.location.read()).hexdigest()[:32]
+        except FileNotFoundError:
+            raise JobError(f"{entry.location} is a link to a file that is not there.") from None
     return entry.checksum or str(entry.modified)
 
 
@@ -98,24 +102,34 @@ def _split_at_pattern(location: Location) -> tuple[Location, list[str]]:
 
 
 def _matches(folder: Location, pattern: list[str]) -> Iterator[Entry]:
-    # Markers start with an underscore, and Excel's lock files with ~$.
-    children = [c for c in folder.children() if not c.location.name.startswith(("_", "~$"))]
     step, *rest = pattern
-    if step == "**":
-        if {"run.json", "job.json"} <= {child.location.name for child in children}:
-            return  # A run of ours, since the output prefix may lie inside the input folder.
-        if rest:
-            yield from _matches(folder, rest)
-        for child in children:
-            if child.is_folder:
-                yield from _matches(child.location, pattern)
-            elif not rest:
-                yield child
+    # Markers start with an underscore, and Excel's lock files with ~$.
+    unwanted = ("~$",) if step.startswith("_") else ("_", "~$")
+    children = {c.location.name: c for c in folder.children()}
+    # The output prefix may lie inside the input folder. A run's rows are read only if asked for.
+    if children.keys() >= _FILES_OF_A_RUN and step != "rows":
         return
-    for child in children:
-        name = child.location.name
-        if name == step or (_GLOB.search(step) and fnmatch.fnmatchcase(name, step)):
-            if child.is_folder:
-                yield from _matches(child.location, rest or ["**"])
-            elif not rest:
+    if step == "**" and rest:
+        yield from _matches(folder, rest)
+    for name in children if step == "**" else _matching(children, step):
+        child = children[name]
+        if name.startswith(unwanted):
+            continue
+        if not child.is_folder:
+            if not rest:
                 yield child
+        elif not _leads_back(child.location):
+            yield from _matches(child.location, pattern if step == "**" else rest or ["**"])
+
+
+def _matching(names: Collection[str], step: str) -> list[str]:
+    """Brackets are part of a name where one has them, and else a choice of characters."""
+    as_written = step.replace("[", "[[]")
+    return fnmatch.filter(names, as_written) or fnmatch.filter(names, step)
+
+
+def _leads_back(folder: Location) -> bool:
+    """Whether it is a link to a folder above it, in which every file would be found again."""
+    return folder.is_local and Path(folder.parent.path).resolve().is_relative_to(
+        Path(folder.path).resolve()
+    )

@@ -8,7 +8,7 @@ from typing import Any
 from steelyard.core.batch import Batch, Part
 from steelyard.core.scores import Failure, Failures
 from steelyard.core.values import Row, column_values
-from steelyard.storage.formats import delimited, json_lines, parquet
+from steelyard.storage.formats import delimited, json_array, json_lines, parquet
 from steelyard.storage.formats.source import Block, InputFile, Span
 
 MAX_BATCH_BYTES = 6 << 20
@@ -38,6 +38,8 @@ def inspect(file: InputFile, expected_columns: Collection[str]) -> InputFile:
 def read_blocks(span: Span) -> Iterator[Block]:
     if span.file.format == "parquet":
         return parquet.read(span)
+    if span.file.format == "json":
+        return json_array.read(span)
     return delimited.read(span) if span.file.format in ("csv", "tsv") else json_lines.read(span)
 
 

@@ -30,14 +30,16 @@ def stage(dataset: Any, prefix: Location) -> Location:
 
 def rows_of(dataset: Any) -> Iterator[Any]:
     """The rows of a DataFrame, an Arrow table, a dict of columns or an iterable of dicts."""
-    if hasattr(dataset, "to_batches"):
-        for table in dataset.to_batches():
-            yield from arrow_rows(table)
-    elif hasattr(dataset, "itertuples"):
+    if hasattr(dataset, "itertuples"):
         if not dataset.columns.is_unique:
             raise JobError("The DataFrame has two columns of one name. Rename one.")
         named_index = [name for name in dataset.index.names if name and name not in dataset.columns]
         yield from (dataset.reset_index(named_index) if named_index else dataset).to_dict("records")
+    elif hasattr(dataset, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        for table in pa.RecordBatchReader.from_stream(dataset):
+            yield from arrow_rows(table)
     elif isinstance(dataset, Mapping):
         yield from _rows_of_columns(dataset)
     elif isinstance(dataset, Iterable):

@@ -1,5 +1,6 @@
 """A look at the dataset before any work: its columns, a sample of its rows and its size."""
 
+import functools
 import itertools
 import zlib
 from collections.abc import Collection, Iterator
@@ -33,13 +34,16 @@ class Survey:
         for block in itertools.chain.from_iterable(read_blocks(Span(f)) for f in self.files):
             yield block.rows
             rows += len(block.rows)
-            size += sum(map(len, block.lines))
+            size += _weight(block)
             if rows >= MOST_ROWS_SEARCHED or size >= _MOST_BYTES_SEARCHED:
                 return
 
 
 def survey(files: list[InputFile], expected_columns: Collection[str]) -> Survey:
-    files = in_parallel(lambda file: inspect(file, expected_columns), files)
+    look = functools.partial(inspect, expected_columns=expected_columns)
+    # Threads hide a store's delay, but only slow down the reading of a disk.
+    is_local = all(file.location.is_local for file in files)
+    files = list(map(look, files)) if is_local else in_parallel(look, files)
     filled = [file for file in files if file.size]
     sample: list[Row] = []
     problems: list[str] = []
@@ -80,8 +84,13 @@ def _head(file: InputFile, wanted_bytes: int) -> tuple[list[Block], bool]:
         if wanted_bytes <= 0:
             return blocks, False
         blocks.append(block)
-        wanted_bytes -= sum(map(len, block.lines))
+        wanted_bytes -= _weight(block)
     return blocks, True
+
+
+def _weight(block: Block) -> int:
+    """Unreadable rows count too, or a large file of them would be searched to its end."""
+    return sum(map(len, block.lines)) + sum(len(p.message) for p in block.problems.values())
 
 
 def _estimate_rows(file: InputFile, blocks: list[Block], row_bytes: float) -> float:

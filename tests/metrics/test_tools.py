@@ -198,4 +198,6 @@ def test_agreement_with_the_checker_of_bfcl():
     }
     strict = scores("tool_parameter_kv_match", rows, use_strict_string_match=True).values
     assert [rows[i]["id"] for i in single if strict[i] == 1 and not rows[i]["bfcl_valid"]] == []
-    assert all(results["tool_name_match"].values[i] for i in single if rows[i]["bfcl_valid"])
+    # This one task's reference gives only the last part of the tool's name.
+    misnamed = [rows[i] for i in single if not results["tool_name_match"].values[i]]
+    assert {row["id"].split("/")[1] for row in misnamed if row["bfcl_valid"]} == {"simple_363"}

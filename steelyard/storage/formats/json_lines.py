@@ -1,8 +1,9 @@
-"""JSONL, and a .json file that holds one array."""
+"""JSONL: one object on each line."""
 
 import codecs
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import IO, AnyStr, BinaryIO
 
@@ -17,6 +18,7 @@ from steelyard.storage.formats.source import (
     BLOCK_BYTES,
     MAX_ROW_BYTES,
     MAX_ROW_DEPTH,
+    ROW_LIMIT,
     TOO_LARGE,
     Block,
     InputFile,
@@ -28,10 +30,11 @@ from steelyard.storage.formats.source import (
     unreadable,
 )
 
-MAX_ARRAY_BYTES = 256 << 20
 # Skipping a line takes time, and a small gzip file can hold one of any length.
 _MAX_SKIPPED_BYTES = 256 << 20
-_ROWS_IN_ARRAY_BLOCK = 1000
+# Not a log's '[INFO]', nor a list of messages on each line.
+_ARRAY = re.compile(r"\[\s*(\{|\]|$)")
+_LIST_ON_EACH_LINE = re.compile(r"\[.*\]\s*\n\s*\[")
 _TOO_DEEP = unreadable(f"nested deeper than the limit of {MAX_ROW_DEPTH} levels.")
 
 _decode_row = msgspec.json.Decoder(Row).decode
@@ -40,10 +43,9 @@ _decode_row = msgspec.json.Decoder(Row).decode
 def inspect(file: InputFile) -> InputFile:
     """Either suffix is used for either form, so the content decides."""
     head = read_head(file).lstrip()
-    first_line, _, rest = head.partition("\n")
-    if head.startswith("[") and not (first_line.rstrip().endswith("]") and rest.strip()):
+    if _ARRAY.match(head) and not _LIST_ON_EACH_LINE.match(head):
         return replace(file, format="json")
-    if first_line.strip() == "{":
+    if head.partition("\n")[0].strip() == "{":
         raise JobError(
             f"{file.location} spreads a JSON object over several lines. "
             "A dataset has one object on each line, or one array of objects."
@@ -58,11 +60,11 @@ def can_split(file: InputFile) -> bool:
 def read(span: Span) -> Iterator[Block]:
     file = span.file
     with open_bytes(file) as stream:
-        if file.format == "json":
-            yield from _read_array(as_text(stream, file), file)
-            return
         number = span.first_line or 1
         for data in _line_data(stream, span):
+            if data.isspace():
+                number += data.count(b"\n")
+                continue
             lines = data.removesuffix(b"\n").split(b"\n")
             yield parse_lines(lines, number, file, data)
             number += len(lines)
@@ -102,15 +104,16 @@ def _skip_line(stream: IO[AnyStr], newline: AnyStr, file: InputFile) -> int:
         if rest.endswith(newline):
             break
         if skipped > _MAX_SKIPPED_BYTES:
-            raise JobError(f"{file.location} has a line far past the limit of 32 MiB for one row.")
+            raise JobError(f"{file.location} has a line far past {ROW_LIMIT}.")
     return skipped
 
 
-def parse_lines(lines: list[bytes], first_number: int, file: InputFile, data: bytes) -> Block:
-    """Lines of JSON as rows. `data` is the same lines joined, to look over them all at once."""
+def parse_lines(lines: list[bytes], first_number: int, file: InputFile, data: bytes = b"") -> Block:
+    """Lines of JSON as rows. `data` is the same lines joined, where the caller has that anyway."""
+    data = data or b"\n".join(lines)
     if b"\r" in data:
-        lines = [line.rstrip(b"\r") for line in lines]
-    if len(data) <= MAX_ROW_BYTES and not _may_be_too_deep(data):
+        lines = [line.strip(b"\r") for line in lines]
+    if len(data) <= 4 * BLOCK_BYTES and not _may_be_too_deep(data):
         try:
             rows = list(map(_decode_row, lines))
             return Block(rows, lines, range(first_number, first_number + len(lines)))
@@ -154,31 +157,10 @@ def _parse_line(line: bytes, file: InputFile) -> tuple[Row, bytes] | Failure:
     except RecursionError:
         return _TOO_DEEP
     except ValueError as error:
-        return unreadable(f"not valid JSON ({str(error).replace('line 1 ', '')}).")
+        reason = re.sub(r": line 1 (column \d+).*", r", \1", str(error)).replace(" at,", ",")
+        return unreadable(f"not valid JSON ({reason}).")
     if not isinstance(row, dict):
         return unreadable("not a JSON object.")
     if line.count(b"{") + line.count(b"[") > MAX_ROW_DEPTH and nesting(row) > MAX_ROW_DEPTH:
         return _TOO_DEEP
     return row, line
-
-
-def _read_array(stream: IO[str], file: InputFile) -> Iterator[Block]:
-    text = stream.read(MAX_ARRAY_BYTES + 1)
-    if len(text) > MAX_ARRAY_BYTES:
-        raise JobError(
-            f"{file.location} is one JSON array, which is read whole, and larger than the limit "
-            "of 256 MiB for that. Save it as JSONL."
-        )
-    try:
-        items = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise JobError(f"{file.location} is not one valid JSON array: {error}.") from None
-    for start in range(0, len(items), _ROWS_IN_ARRAY_BLOCK):
-        some = items[start : start + _ROWS_IN_ARRAY_BLOCK]
-        yield parse_values(some, start + 1, file)
-
-
-def parse_values(values: Iterable[object], first_number: int, file: InputFile) -> Block:
-    """Rows that another parser made, held to the same rules as lines."""
-    lines = list(map(strict_json.encode, values))
-    return parse_lines(lines, first_number, file, b"\n".join(lines))

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,14 +17,17 @@ from steelyard.storage.location import Location
 
 MAX_ROW_BYTES = 32 << 20
 MAX_ROW_DEPTH = 100
+ROW_LIMIT = f"the limit of {MAX_ROW_BYTES >> 20} MiB for one row"
 BLOCK_BYTES = 512 << 10
 HEAD_BYTES = 128 << 10
 ENCODING_HINT = (
     "Set dataset.encoding (--encoding) to the file's: Japanese Excel writes cp932, "
     "Western Excel cp1252, and 'Unicode text' is utf-16."
 )
-# One line in this many may be damaged in a file that is still taken to be in the right encoding.
-_STRAY_BYTE_RARITY = 20
+# Among plain ASCII, damage is told from another encoding only by being rare.
+_MOST_STRAY_BYTES = 2
+_LINES_TO_A_STRAY_BYTE = 20
+_UTF_16_MARKS = ("\udcff\udcfe", "\udcfe\udcff")
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ def undecodable(file: InputFile) -> Failure:
     return unreadable(f"not valid {file.encoding}. {ENCODING_HINT}")
 
 
-TOO_LARGE = Failure(FailureKind.TOO_LONG, "larger than the limit of 32 MiB for one row.")
+TOO_LARGE = Failure(FailureKind.TOO_LONG, f"larger than {ROW_LIMIT}.")
 
 
 @contextlib.contextmanager
@@ -111,16 +115,20 @@ def is_decoded(text: str) -> bool:
 def read_head(file: InputFile) -> str:
     """The start of a text file, once it is seen to be in the job's encoding."""
     with open_bytes(file) as stream:
-        head = as_text(stream, file).read(HEAD_BYTES)
-    if head.lstrip("\ufeff")[:2].count("\0") or not _is_in_its_encoding(head):
+        head = as_text(stream, file).read(HEAD_BYTES).removeprefix("\ufeff")
+    if not _is_in_its_encoding(head):
         raise JobError(f"{file.location} is not valid {file.encoding}. {ENCODING_HINT}")
     return head
 
 
 def _is_in_its_encoding(head: str) -> bool:
+    if "\0" in head[:4] or head.startswith(_UTF_16_MARKS):
+        return False
     if is_decoded(head):
         return True
-    lines = head.split("\n")
+    # The last line is left out, since a cut may have fallen inside a character.
+    lines = re.split(r"\r\n?|\n", head)[:-1] or [head]
     decoded = [is_decoded(line) for line in lines if not line.isascii()]
     bad = decoded.count(False)
-    return bad < decoded.count(True) or bad * _STRAY_BYTE_RARITY < len(lines)
+    rare = min(_MOST_STRAY_BYTES, len(lines) // _LINES_TO_A_STRAY_BYTE)
+    return bad < decoded.count(True) or bad <= rare

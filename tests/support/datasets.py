@@ -1,0 +1,47 @@
+"""Datasets, read the way a run reads them."""
+
+import json
+from dataclasses import dataclass
+
+from steelyard.core.job import Dataset
+from steelyard.storage.chunking import cut
+from steelyard.storage.listing import list_files
+from steelyard.storage.reading import Reader
+from steelyard.storage.survey import survey
+
+COLUMNS = ("id", "response", "reference")
+
+
+@dataclass
+class Read:
+    rows: list
+    ids: list
+    failures: dict
+    """By the row's id."""
+
+
+def surveyed(dataset):
+    return survey(list_files(dataset, lambda note: None), COLUMNS)
+
+
+def read_chunks(chunks, batch_rows, id_column=None):
+    result = Read([], [], {})
+    for chunk in chunks:
+        for batch in Reader({}, id_column, batch_rows).batches(chunk):
+            assert list(map(json.loads, batch.lines)) == batch.rows
+            result.rows += batch.rows
+            result.ids += batch.ids
+            result.failures |= {batch.ids[i]: failure for i, failure in batch.unreadable.items()}
+    return result
+
+
+def read(*paths, calls_models=False, **settings):
+    dataset = Dataset.parse({"uris": list(paths), **settings})
+    chunking = cut(surveyed(dataset), dataset, calls_models, has_ids=bool(dataset.id))
+    return read_chunks(chunking.chunks, chunking.batch_rows, dataset.id)
+
+
+def saved(path, content, encoding="utf-8"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
+    return path
