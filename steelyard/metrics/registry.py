@@ -9,8 +9,9 @@ from steelyard.core.model_settings import Judge
 from steelyard.metrics import classification, learned, python_function, text, tools, trajectory
 from steelyard.metrics.base import JudgedMetric, Metric
 from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
-from steelyard.metrics.judged.pairwise import Pairwise
-from steelyard.metrics.judged.pointwise import Pointwise
+from steelyard.metrics.judged.files import KINDS, SUFFIXES, is_rubric_file, read_rubric, settings_of
+from steelyard.metrics.judged.rubric import Rubric
+from steelyard.metrics.library import Library, split_reference
 from steelyard.storage.location import Location
 
 Block = dict[str, Any]
@@ -22,8 +23,7 @@ CLASSES: dict[str, type[Metric]] = {
     **trajectory.METRICS,
     **learned.METRICS,
     **python_function.METRICS,
-    "pointwise": Pointwise,
-    "pairwise": Pairwise,
+    **KINDS,
 }
 SETS = {
     "qa_with_context": (
@@ -40,6 +40,8 @@ SETS = {
 
 # What a job may set on a rubric that is written elsewhere.
 _RUBRIC_OPTIONS = ("name", "columns", "variant", "judge", "system_instruction", "threshold")
+# A `.prompty` file from elsewhere says nothing of these.
+_OWN_RUBRIC_OPTIONS = (*_RUBRIC_OPTIONS, "scale", "direction")
 
 
 def build_metrics(
@@ -49,12 +51,13 @@ def build_metrics(
     folder: str = ".",
 ) -> list[Metric]:
     """The metrics of a job, each judged one with its judge. Files resolve from `folder`."""
+    shelf = Library(library) if library else Library.default(folder)
     metrics: dict[str, Metric] = {}
     named_alone: set[str] = set()
     for index, given in enumerate(blocks):
         kind, options = _kind_and_options(given, f"metrics.{index}")
         for member, own in _members(kind, options):
-            metric = _judged_by(_build(member, _inheriting(own, judge), library, folder), judge)
+            metric = _judged_by(_build(member, _inheriting(own, judge), shelf, folder), judge)
             # A set may bring a metric that the job has already.
             repeated = kind not in SETS and metric.name in named_alone
             if metrics.setdefault(metric.name, metric) != metric or repeated:
@@ -74,7 +77,11 @@ def built_in_names() -> list[str]:
 def _kind_and_options(block: Block, where: str) -> tuple[str, Block]:
     options = dict(block)
     kind = options.pop("type", None)
-    if kind is None and options.keys() & {"template", "criteria", "rating_rubric"}:
+    if "file" in options and kind in (None, "prompty"):
+        kind = str(options.pop("file"))
+        if not is_rubric_file(kind):
+            raise JobError(f"{where}.file: '{kind}' must end in {', '.join(SUFFIXES)}.")
+    elif kind is None and options.keys() & {"template", "criteria", "rating_rubric"}:
         kind = "pointwise"
     elif kind is None and "function" in options:
         kind = "python"
@@ -101,11 +108,16 @@ def option_names(kind: str) -> list[str]:
     """The keys that a job may give a built-in metric."""
     if kind in CLASSES:
         return [key for key in CLASSES[kind].model_fields if key not in ("type", "folder")]
-    return _rubric_options(built_in_rubric(kind)[0])
+    return _among(_RUBRIC_OPTIONS, built_in_rubric(kind)[0])
 
 
-def _rubric_options(cls: type[Metric]) -> list[str]:
-    return [key for key in _RUBRIC_OPTIONS if key in cls.model_fields]
+def own_rubric_options(rubric: Rubric[Any]) -> list[str]:
+    """The keys that a job may give a rubric from a file or a library."""
+    return _among(_OWN_RUBRIC_OPTIONS, type(rubric))
+
+
+def _among(keys: Sequence[str], cls: type[Metric]) -> list[str]:
+    return [key for key in keys if key in cls.model_fields]
 
 
 def _refuse_unknown(options: Mapping[str, Any], known: Sequence[str], where: str) -> None:
@@ -114,19 +126,35 @@ def _refuse_unknown(options: Mapping[str, Any], known: Sequence[str], where: str
             raise JobError(f"Unknown key '{where}.{key}'. {alternatives(key, known, 'keys')}")
 
 
-def _build(kind: str, options: Block, library: Location | None, folder: str) -> Metric:
+def _build(kind: str, options: Block, library: Library, folder: str) -> Metric:
     where = f"metrics.{options.get('name', kind)}"
     if kind in CLASSES:
         cls = CLASSES[kind]
         place = {"folder": folder} if "folder" in cls.model_fields else {}
         return cls.parse({"name": kind, "type": kind} | place | options, where)
-    if kind not in rubric_names():
-        raise JobError(
-            f"Unknown metric '{kind}'. {alternatives(kind, built_in_names(), 'metrics')}"
-        )
-    cls, settings = built_in_rubric(kind)
-    _refuse_unknown(options, _rubric_options(cls), where)
-    return cls.parse(settings | options, where)
+    if kind in rubric_names():
+        cls, settings = built_in_rubric(kind)
+        _refuse_unknown(options, option_names(kind), where)
+        return cls.parse(settings | options, where)
+    rubric = own_rubric(kind, library, folder)
+    _refuse_unknown(options, own_rubric_options(rubric), where)
+    return rubric.parse(settings_of(rubric) | options, where)
+
+
+def own_rubric(reference: str, library: Library, folder: str = ".") -> Rubric[Any]:
+    """The rubric in a file, or in the library as `name` or `name@version`."""
+    if is_rubric_file(reference):
+        return read_rubric(Location.parse(reference, folder))
+    name, number = split_reference(reference)
+    if name in library:
+        return library.version(name, number).rubric
+    if name in built_in_names():
+        raise JobError(f"'{name}' is built in, so it has no versions. Leave out @{number}.")
+    known = [*library.names(), *built_in_names()]
+    raise JobError(
+        f"Unknown metric '{name}': it is not built in, nor in the library {library.folder}. "
+        f"{alternatives(name, known, 'metrics')}"
+    )
 
 
 def _inheriting(options: Block, judge: Judge | None) -> Block:

@@ -52,7 +52,9 @@ class Pairwise(Rubric[Preference]):
     def _shows_both(self) -> Self:
         if self.short_form and self.short_form.labels:
             raise ValueError("a pair's short_form takes no labels: its answers are A and B.")
-        for text in filter(None, [self.template, self.short_form and self.short_form.prompt]):
+        for text in filter(
+            None, [self.template, self.short_form.prompt if self.short_form else None]
+        ):
             if absent := [name for name in self.RESPONSES if f"{{{name}}}" not in text]:
                 raise ValueError(f"a pairwise prompt must show {{{absent[0]}}}.")
             if _is_called("A", RESPONSE, text) and _is_called("B", BASELINE, text):

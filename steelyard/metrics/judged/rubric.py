@@ -94,15 +94,19 @@ class Rubric(JudgedMetric[Verdict]):
         if self.template is None:
             if not (self.criteria and self.rating_rubric):
                 raise ValueError("give either template, or both criteria and rating_rubric.")
-        elif parts := [part for part in _RUBRIC_PARTS if getattr(self, part)]:
-            raise ValueError(
-                f"a template is the whole prompt, so {parts[0]} would not be used. Give either "
-                "template, or criteria and rating_rubric."
-            )
-        elif not self.fields:
+            return
+        self._refuse_rubric_parts()
+        if not self.fields:
             raise ValueError(
                 "the template has no variable, so the judge would see nothing of a row. "
                 "Write {response} where the response goes."
+            )
+
+    def _refuse_rubric_parts(self) -> None:
+        if parts := [part for part in _RUBRIC_PARTS if getattr(self, part)]:
+            raise ValueError(
+                f"a template is the whole prompt, so {parts[0]} would not be used. Give either "
+                "template, or criteria and rating_rubric."
             )
 
     @property
@@ -118,7 +122,7 @@ class Rubric(JudgedMetric[Verdict]):
     def _labels(self) -> tuple[str, ...]:
         """The answers that the local judge weighs."""
 
-    @cached_property
+    @property
     def fields(self) -> tuple[str, ...]:
         if self.template is not None:
             return variables(self.template)

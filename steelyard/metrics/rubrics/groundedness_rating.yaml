@@ -1,6 +1,7 @@
 type: pointwise
 description: How far the context supports the response, from 1 to 5.
 based_on: groundedness
+fallbacks: {}
 rating_rubric:
   5: The source supports every factual claim.
   4: The main claims are supported. One minor detail is absent from the source.

@@ -1,0 +1,160 @@
+"""What there is to know of each metric before a job uses it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from steelyard.metrics import classification, learned, text, tools, trajectory
+from steelyard.metrics.base import Direction, Metric
+from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
+from steelyard.metrics.judged.files import is_rubric_file
+from steelyard.metrics.judged.rubric import Rubric
+from steelyard.metrics.library import Library, Version, split_reference
+from steelyard.metrics.registry import (
+    CLASSES,
+    SETS,
+    built_in_names,
+    option_names,
+    own_rubric,
+    own_rubric_options,
+)
+
+_COMPUTED_GROUPS = {
+    "text": text.METRICS | classification.METRICS,
+    "tools": tools.METRICS,
+    "trajectory": trajectory.METRICS,
+    "learned": learned.METRICS,
+}
+_RUBRIC_GROUPS = {"plain": "judged", "pairwise": "pairwise", "defect": "safety"}
+_CUSTOM = {
+    "pointwise": "Your own template, or criteria and ratings, by which a judge scores a response.",
+    "pairwise": "Your own template, or criteria, by which a judge compares two responses.",
+    "prompty": "Your own prompt in a .prompty file, by which a judge scores a response.",
+    "python": "Your own Python function. Its parameters name the fields that it gets.",
+}
+GROUPS = (*_COMPUTED_GROUPS, *_RUBRIC_GROUPS.values(), "set", "custom", "library", "file")
+COMMON_PARAMETERS = ("name", "columns", "variant")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    required: bool
+    default: Any
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str
+    group: str
+    description: str
+    inputs: tuple[str, ...] = ()
+    optional_inputs: tuple[str, ...] = ()
+    fallbacks: dict[str, str] = field(default_factory=dict)
+    scale: tuple[float, float] | None = None
+    direction: Direction | None = None
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    """Beside `COMMON_PARAMETERS`."""
+    members: tuple[str, ...] = ()
+    version: int | None = None
+    content_hash: str | None = None
+    """As a run records it, where the job sets no parameter."""
+    prompt: str | None = None
+    short_prompt: str | None = None
+
+    @property
+    def inputs_in_words(self) -> str:
+        needed = [" or ".join(filter(None, [n, self.fallbacks.get(n)])) for n in self.inputs]
+        optional = [n for n in self.optional_inputs if n not in self.fallbacks.values()]
+        return ", ".join([*needed, *(f"[{name}]" for name in optional)])
+
+    @property
+    def scale_in_words(self) -> str:
+        bounds = f"{self.scale[0]:g} to {self.scale[1]:g}" if self.scale else ""
+        best = {"lower": "lower is better", "zero": "0 is best"}.get(self.direction or "")
+        return ", ".join(filter(None, [bounds, best]))
+
+
+def built_in() -> list[Description]:
+    described = map(_built_in, built_in_names())
+    return sorted(described, key=lambda metric: GROUPS.index(metric.group))
+
+
+def describe(reference: str, library: Library) -> Description:
+    """Anything that a job can name as a metric."""
+    if reference in built_in_names():
+        return _built_in(reference)
+    rubric = own_rubric(reference, library)
+    if is_rubric_file(reference):
+        return _of(rubric, "file", own_rubric_options(rubric))
+    return stored(library.version(*split_reference(reference)))
+
+
+def stored(version: Version) -> Description:
+    described = _of(version.rubric, "library", own_rubric_options(version.rubric))
+    return replace(described, version=version.number)
+
+
+def _built_in(name: str) -> Description:
+    if name in SETS:
+        return _set(name)
+    if name in rubric_names():
+        cls, settings = built_in_rubric(name)
+        rubric = cls.parse(settings)
+        return _of(rubric, _RUBRIC_GROUPS[rubric.traits.kind], option_names(name))
+    fields = CLASSES[name].model_fields
+    parameters = {key: _parameter(fields[key]) for key in _own(option_names(name))}
+    if name in _CUSTOM:
+        return Description(name, "custom", _CUSTOM[name], parameters=parameters)
+    group = next(group for group, members in _COMPUTED_GROUPS.items() if name in members)
+    blanks = {key: key for key, parameter in parameters.items() if parameter.required}
+    described = _of(CLASSES[name].parse({"name": name, "type": name} | blanks), group, parameters)
+    return replace(described, content_hash=None) if blanks else described
+
+
+def _set(name: str) -> Description:
+    members = [_built_in(member) for member in SETS[name]]
+    return Description(
+        name,
+        "set",
+        f"A set: {', '.join(SETS[name])}.",
+        inputs=tuple(dict.fromkeys(one for member in members for one in member.inputs)),
+        fallbacks={k: v for member in members for k, v in member.fallbacks.items()},
+        parameters={k: v for member in members for k, v in member.parameters.items()},
+        members=SETS[name],
+    )
+
+
+def _of(metric: Metric, group: str, options: Iterable[str]) -> Description:
+    traits = metric.traits
+    values = metric.model_dump(mode="json")
+    fields = type(metric).model_fields
+    rubric = metric if isinstance(metric, Rubric) else None
+    return Description(
+        metric.name,
+        group,
+        traits.description,
+        inputs=traits.fields,
+        optional_inputs=traits.optional_fields,
+        fallbacks=traits.fallbacks,
+        scale=traits.scale,
+        direction=traits.direction,
+        parameters={
+            key: Parameter(True, None)
+            if fields[key].is_required()
+            else Parameter(False, values[key])
+            for key in _own(options)
+        },
+        content_hash=metric.content_hash,
+        prompt=rubric.full_prompt() if rubric else None,
+        short_prompt=rubric.short_form.prompt if rubric and rubric.short_form else None,
+    )
+
+
+def _own(options: Iterable[str]) -> list[str]:
+    return [key for key in options if key not in COMMON_PARAMETERS]
+
+
+def _parameter(info: FieldInfo) -> Parameter:
+    return Parameter(info.is_required(), None if info.is_required() else info.default)

@@ -1,0 +1,191 @@
+"""Users' rubrics in a folder or bucket, as numbered versions that never change.
+
+Each version is one file: `<library>/<name>/<version>-<random>.json`.
+"""
+
+import contextlib
+import json
+import os
+import random
+import re
+import time
+import unicodedata
+import uuid
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from steelyard.core.errors import JobError, RunError, alternatives
+from steelyard.core.settings import digest
+from steelyard.metrics.judged.files import parse_rubric, settings_of
+from steelyard.metrics.judged.rubric import Rubric
+from steelyard.storage.location import Location, in_parallel
+
+FORMAT = 1
+DEFAULT_FOLDER = "steelyard-metrics"
+FOLDER_VARIABLE = "STEELYARD_LIBRARY"
+LONGEST_NAME = 60
+
+_VERSION_FILE = re.compile(r"(\d{6})-[0-9a-f]{8}\.json")
+_TRIES = 10
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    created: str
+    """In UTC, as ISO 8601."""
+    message: str
+    rubric: Rubric[Any]
+
+    @property
+    def reference(self) -> str:
+        return f"{self.rubric.name}@{self.number}"
+
+
+def split_reference(reference: str) -> tuple[str, int | None]:
+    """`name` or `name@version`."""
+    name, at, version = unicodedata.normalize("NFC", reference).partition("@")
+    return name, version_number(version) if at else None
+
+
+def version_number(text: str) -> int:
+    if not (match := re.fullmatch(r"v?(\d{1,6})", text)):
+        raise JobError(f"'{text}' is no version. A version is a number, as in tone@2.")
+    return int(match[1])
+
+
+def is_name(name: str) -> bool:
+    """Letters of any script, digits, _ and -: a name is also a folder's."""
+    is_word = f"_{name.replace('-', '_')}".isidentifier()
+    return is_word and 0 < len(name) <= LONGEST_NAME and not name.startswith("-")
+
+
+@dataclass(frozen=True)
+class Library:
+    folder: Location
+
+    @classmethod
+    def default(cls, relative_to: str = ".") -> Self:
+        if named := os.environ.get(FOLDER_VARIABLE):
+            return cls(Location.parse(named))
+        return cls(Location.parse(DEFAULT_FOLDER, relative_to))
+
+    def names(self) -> list[str]:
+        folders = [entry.location.name for entry in self.folder.children() if entry.is_folder]
+        found = in_parallel(self._files, folders)
+        return [name for name, files in zip(folders, found, strict=True) if files]
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._files(name))
+
+    def version(self, name: str, number: int | None = None) -> Version:
+        """By default the newest."""
+        files = self._existing(name)
+        number = max(files) if number is None else number
+        if number not in files:
+            versions = ", ".join(map(str, files))
+            raise JobError(f"'{name}' has no version {number}. Its versions are: {versions}.")
+        return _read(files[number], name, number)
+
+    def history(self, name: str) -> list[Version]:
+        """Oldest first."""
+        files = self._existing(name)
+        return in_parallel(lambda number: _read(files[number], name, number), files)
+
+    def add(self, rubric: Rubric[Any], message: str = "") -> tuple[Version, bool]:
+        """The rubric's version, and whether it is new. One equal to the newest is not stored."""
+        name = unicodedata.normalize("NFC", rubric.name)
+        if not is_name(name):
+            raise JobError(
+                f"'{name}' cannot name a metric in a library. Give --name with up to "
+                f"{LONGEST_NAME} letters, digits, _ and -."
+            )
+        rubric = rubric.model_copy(update={"name": name})
+        checksum = _checksum(settings_of(rubric))
+        for attempt in range(_TRIES):
+            files = self._files(name)
+            number = max(files, default=0)
+            # The newest file may be a claim that its writer is just withdrawing.
+            with contextlib.suppress(FileNotFoundError):
+                newest = _read(files[number][:1], name, number) if files else None
+                if newest and _checksum(settings_of(newest.rubric)) == checksum:
+                    return newest, False
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            version = Version(number + 1, now, message, rubric)
+            if self._claim(version):
+                return version, True
+            time.sleep(random.uniform(0, 0.02 * 2**attempt))
+        raise RunError(f"Others are adding to '{name}' in {self.folder}. Try again.")
+
+    def _claim(self, version: Version) -> bool:
+        """Write, then look: of two writers of one number, at least one sees the other and yields.
+
+        This needs no lock and no conditional write, so it is the same on every store.
+        """
+        folder = self.folder / version.rubric.name
+        prefix = f"{version.number:06d}-"
+        file = folder / f"{prefix}{uuid.uuid4().hex[:8]}.json"
+        file.write(_encode(version))
+        claims = [e for e in folder.children() if e.location.name.startswith(prefix)]
+        if len(claims) > 1:
+            file.remove()
+        return len(claims) == 1
+
+    def _existing(self, name: str) -> dict[int, list[Location]]:
+        if files := self._files(name):
+            return files
+        raise JobError(
+            f"The library {self.folder} has no metric '{name}'. "
+            f"{alternatives(name, self.names(), 'metrics there')}"
+        )
+
+    def _files(self, name: str) -> dict[int, list[Location]]:
+        """The files that claim each version, by rising number."""
+        files: dict[int, list[Location]] = {}
+        for entry in (self.folder / name).children() if is_name(name) else []:
+            if match := _VERSION_FILE.fullmatch(entry.location.name):
+                files.setdefault(int(match[1]), []).append(entry.location)
+        return files
+
+
+def _checksum(settings: dict[str, Any]) -> str:
+    """Of the keys' order too, since criteria are shown to the judge in theirs."""
+    return digest(json.dumps(settings))
+
+
+def _encode(version: Version) -> bytes:
+    settings = settings_of(version.rubric)
+    stored = {
+        "format": FORMAT,
+        "created": version.created,
+        "message": version.message,
+        "checksum": _checksum(settings),
+        "rubric": settings,
+    }
+    return f"{json.dumps(stored, indent=2, ensure_ascii=False)}\n".encode(errors="backslashreplace")
+
+
+def _read(claims: list[Location], name: str, number: int) -> Version:
+    file, *rivals = claims
+    if rivals:
+        raise JobError(
+            f"Both {file} and {rivals[0].name} are {name}@{number}, as after two copies of a "
+            "library were merged. Rename one so that it starts with the next free number."
+        )
+    try:
+        stored = json.loads(file.read())
+        if stored["format"] != FORMAT:
+            raise JobError(
+                f"{file} has format {stored['format']}, and this version of Steelyard reads "
+                f"format {FORMAT}. Upgrade Steelyard to use it."
+            )
+        if stored["checksum"] == _checksum(stored["rubric"]):
+            rubric = parse_rubric(stored["rubric"] | {"name": name}, f"{name}@{number}")
+            return Version(number, stored["created"], stored["message"], rubric)
+    except (json.JSONDecodeError, UnicodeDecodeError, LookupError, TypeError):
+        pass
+    raise JobError(
+        f"{file} was changed after it was stored, and a version must never change. Put the "
+        "file back as it was, and store changes with `steelyard metrics add`."
+    )
