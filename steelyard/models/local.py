@@ -38,7 +38,8 @@ class _ModelThread:
         while True:
             future, call = self._waiting.get()
             if self.exiting.is_set():
-                return
+                # Returning would free the waiting calls, and asyncio would log each of them.
+                threading.Event().wait()
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(call())

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import logging
+import pickle
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from steelyard.core.errors import RunError, import_extra
+from steelyard.core.errors import JobError, RunError, import_extra
 
 Loader = TypeVar("Loader", bound=Callable[..., Any])
 
@@ -49,6 +50,20 @@ def check_installed() -> None:
             import_extra(module, "local")
 
 
+def resolve(name: str, job_folder: str) -> str:
+    """A model as a job names it, with a relative path taken from the job's folder."""
+    path = Path(job_folder, name)
+    return str(path.resolve()) if name.startswith(".") or path.is_dir() else name
+
+
+def check(name: str, job_folder: str) -> None:
+    """Raise `JobError` for what is known to be wrong before any loading."""
+    check_installed()
+    # An absolute path passes, since it may exist only in the workers' image.
+    if name.startswith(".") and not Path(path := resolve(name, job_folder)).is_dir():
+        raise JobError(f"The model '{name}' is not a folder: looked for {path}.")
+
+
 def once(load: Loader) -> Loader:
     """Keep what a function loads, so that all the threads of a worker share one copy."""
     cached = functools.cache(load)
@@ -68,6 +83,9 @@ def _explained(name: str) -> Iterator[None]:
         yield
     except RunError:
         raise
+    except pickle.UnpicklingError as error:  # torch's own message advises loading it unsafely.
+        cause = "its checkpoint is damaged, or holds more than weights and so could run code."
+        raise RunError(f"Cannot load the model '{name}': {cause}") from error
     except Exception as error:  # Each file format's library raises errors of its own.
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise RunError(f"Cannot load the model '{name}': {cause}") from error

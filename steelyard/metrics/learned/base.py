@@ -41,12 +41,14 @@ class LearnedMetric(ComputedMetric):
 
     model: str = Field(min_length=1)
     """A name on the Hugging Face hub, or a folder."""
+    folder: str = Field(".", exclude=True)
+    """The job's, from which a relative path resolves."""
 
     @abstractmethod
-    def scorer(self) -> Scorer: ...
+    def scorer(self, model: str) -> Scorer: ...
 
     def check(self) -> None:
-        weights.check_installed()
+        weights.check(self.model, self.folder)
 
     def compute(self, inputs: Inputs) -> Scores:
         rows = self._segments(inputs)
@@ -74,19 +76,16 @@ class LearnedMetric(ComputedMetric):
         ]
 
     def _results(self, rows: list[list[Segment] | Failure]) -> list[float | Failure]:
-        encoded = [row if isinstance(row, Failure) else self._encode(row) for row in rows]
+        if all(isinstance(row, Failure) for row in rows):
+            return [row for row in rows if isinstance(row, Failure)]
+        scorer = self.scorer(weights.resolve(self.model, self.folder))
+        encoded = [row if isinstance(row, Failure) else _encode(scorer, row) for row in rows]
         segments = [segment for row in encoded if not isinstance(row, Failure) for segment in row]
-        values = iter(self.scorer().predict(segments) if segments else ())
+        values = iter(scorer.predict(segments) if segments else ())
         return [
             row if isinstance(row, Failure) else self._best([next(values) for _ in row])
             for row in encoded
         ]
-
-    def _encode(self, segments: list[Segment]) -> list[Any] | Failure:
-        try:
-            return list(map(self.scorer().encode, segments))
-        except RowError as error:
-            return error.failure
 
     def _best(self, values: list[float]) -> float | Failure:
         if not all(map(math.isfinite, values)):
@@ -97,6 +96,13 @@ class LearnedMetric(ComputedMetric):
 class TranslationMetric(LearnedMetric):
     truncate: bool = False
     """Score the start of a text that is too long, as the authors' code does, and fail no row."""
+
+
+def _encode(scorer: Scorer, segments: list[Segment]) -> list[Any] | Failure:
+    try:
+        return list(map(scorer.encode, segments))
+    except RowError as error:
+        return error.failure
 
 
 def fitted(

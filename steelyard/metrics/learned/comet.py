@@ -50,8 +50,8 @@ class Comet(TranslationMetric):
             scale=None,
         )
 
-    def scorer(self) -> "_Scorer":
-        return _Scorer(_load(self.model), self.truncate)
+    def scorer(self, model: str) -> "_Scorer":
+        return _Scorer(_load(model), self.truncate)
 
 
 class _Network:

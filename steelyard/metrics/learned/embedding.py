@@ -34,8 +34,8 @@ class EmbeddingSimilarity(LearnedMetric):
             scale=(-1, 1),
         )
 
-    def scorer(self) -> "_Embedder":
-        return _load(self.model)
+    def scorer(self, model: str) -> "_Embedder":
+        return _load(model)
 
 
 class _Embedder:

@@ -44,8 +44,8 @@ class MetricX(TranslationMetric):
             direction="lower",
         )
 
-    def scorer(self) -> "_Scorer":
-        return _Scorer(*_load(self.model), self.truncate)
+    def scorer(self, model: str) -> "_Scorer":
+        return _Scorer(*_load(model), self.truncate)
 
 
 @dataclass(frozen=True)
