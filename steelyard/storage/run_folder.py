@@ -65,7 +65,12 @@ def write_json(location: Location, document: dict[str, Any]) -> None:
 
 
 def read_json(location: Location) -> dict[str, Any]:
-    document: dict[str, Any] = json.loads(location.read())
+    try:
+        document: dict[str, Any] = json.loads(location.read())
+    except ValueError as error:
+        raise JobError(f"{location} is damaged: {error}") from error
+    if not isinstance(document, dict):
+        raise JobError(f"{location} is damaged: it holds no JSON object.")
     if document.get("format") != FORMAT:
         raise JobError(
             f"{location} has format {document.get('format')}, and this version of Steelyard "
