@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from steelyard.cli.terminal import printable
-from steelyard.results.display import ABSENT, Grid, headline, interval, metric_grid, number
+from steelyard.results.display import ABSENT, Grid, counted, headline, interval, metric_grid, number
 
 if TYPE_CHECKING:
     from steelyard.results.result import Result
@@ -72,10 +72,6 @@ def print_result(console: Console, result: "Result") -> None:
         say(console, usage)
     verdict, style = _STATUS[summary["status"]]
     say(console, f"{verdict}. {counted(summary['rows'], 'row')} in {result.run_dir}", style)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _slice_grid(column: str, values: Mapping[str, Any], metrics: Mapping[str, Any]) -> Grid:

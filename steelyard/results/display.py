@@ -39,6 +39,10 @@ def number(value: float | None, sign: str = "") -> str:
     return f"{value:{sign},.{4 if abs(value) < 100 else 1}f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def interval(ends: Sequence[float] | None, sign: str = "") -> str:
     return f"{number(ends[0], sign)} to {number(ends[1], sign)}" if ends else ABSENT
 

@@ -75,7 +75,7 @@ def apply_gates(gates: Sequence[Gate], summary: Summary, run: RunFolder) -> list
     traits = {name: metric.traits for name, metric in record.metrics.items()}
     wanted = {gate.baseline for gate in gates if gate.max_regression is not None}
     baselines = {uri: _given(uri) if uri else _latest(run, record) for uri in wanted}
-    outcomes = []
+    outcomes: list[Outcome] = []
     for gate in gates:
         for target in targets(gate.metric, traits) or [Target(gate.metric)]:
             for place in _places(gate, summary, record.slices):

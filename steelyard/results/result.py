@@ -6,10 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
+from steelyard.core.batch import Batch
 from steelyard.core.errors import JobError, alternatives
 from steelyard.results.display import Grid, metric_grid
 from steelyard.results.flat import flat_columns, to_arrow
-from steelyard.storage.location import Location
+from steelyard.results.rows import read_part
+from steelyard.stats.exact import Floats
+from steelyard.storage.location import Location, in_parallel
 from steelyard.storage.run_folder import RunFolder, read_json
 
 if TYPE_CHECKING:
@@ -17,6 +22,9 @@ if TYPE_CHECKING:
     import pyarrow
 
 EXIT_CODES = {"passed": 0, "too_many_failures": 3, "gate_failed": 4}
+
+_BYTES_FETCHED_TOGETHER = 8 << 20
+_ROW_KEYS = {"id", "input", "scores"}
 
 
 def finished_run(path: "str | os.PathLike[str] | Location") -> RunFolder:
@@ -35,10 +43,41 @@ def finished_run(path: "str | os.PathLike[str] | Location") -> RunFolder:
 
 
 def stored_parts(run: RunFolder) -> Iterator[list[dict[str, Any]]]:
-    """A run's rows in the input's order, one file at a time."""
-    from steelyard.results.rows import read_part
+    """A run's rows in the input's order, a file at a time. A bucket's small files come together."""
+    entries = run.parts()
+    largest = max((entry.size for entry in entries), default=0)
+    together = 1 if run.root.is_local else max(_BYTES_FETCHED_TOGETHER // max(largest, 1), 1)
+    for start in range(0, len(entries), together):
+        files = [entry.location for entry in entries[start : start + together]]
+        yield from in_parallel(read_rows, files) if together > 1 else map(read_rows, files)
 
-    return (read_part(entry.location) for entry in run.parts())
+
+def read_rows(part: Location) -> list[dict[str, Any]]:
+    try:
+        rows = read_part(part)
+    except ValueError as error:
+        raise JobError(f"{part} is damaged: {error}") from error
+    if not all(row.keys() >= _ROW_KEYS for row in rows):
+        raise JobError(f"{part} is damaged: a row lacks its id, input or scores.")
+    return rows
+
+
+def input_batch(rows: list[dict[str, Any]]) -> Batch:
+    """Output rows as they were read, to find their columns as the run did."""
+    return Batch([row["input"] or {} for row in rows], [row["id"] for row in rows])
+
+
+def metric_values(rows: list[dict[str, Any]], metric: str) -> Floats:
+    """NaN where a row failed."""
+    return np.array([row["scores"][metric]["value"] for row in rows], np.float64)
+
+
+def check_rows(run: RunFolder, found: int, expected: int) -> None:
+    if found != expected:
+        raise JobError(
+            f"{run.rows} holds {found:,} rows, but the run scored {expected:,}. "
+            "Files were removed from it or added to it."
+        )
 
 
 @dataclass(frozen=True)

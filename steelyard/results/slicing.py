@@ -1,4 +1,4 @@
-"""Rows by slice and cluster: the frame that a summary, a comparison and a calibration share."""
+"""Rows by slice and cluster: the frame that a summary and a comparison share."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,13 +17,16 @@ from steelyard.stats.breakdown import (
     Groups,
 )
 from steelyard.stats.exact import Integers
-from steelyard.stats.table import CELL_BITS
+from steelyard.stats.table import CELL_MASK
 
 MAX_SLICE_VALUES = 1000
 NO_VALUE = "(none)"
 """The slice of the rows that have no value in its column."""
 OVERALL = ""
 """The column, and the one value, under which all rows stand."""
+
+Numbered = tuple[list[str], Integers]
+"""A column's distinct labels, and each row's place among them."""
 
 
 def storable(text: str) -> str:
@@ -35,8 +38,7 @@ def label_of(value: Any) -> str:
     return NO_VALUE if is_blank(value) else storable(as_label(value))
 
 
-def _numbered(values: list[Any]) -> tuple[list[str], Integers]:
-    """The distinct labels, and each value's place among them."""
+def numbered(values: list[Any]) -> Numbered:
     # A list cannot be a key, and True would be taken for 1.
     if set(map(type, values)) - {str, int, type(None)}:
         values = list(map(label_of, values))
@@ -47,12 +49,13 @@ def _numbered(values: list[Any]) -> tuple[list[str], Integers]:
 
 def _hashes(labels: list[str]) -> Integers:
     digests = b"".join(hashlib.blake2b(label.encode(), digest_size=8).digest() for label in labels)
-    return np.frombuffer(digests, "<i8") & (1 << CELL_BITS) - 1
+    hashes: Integers = np.frombuffer(digests, "<i8") & CELL_MASK
+    return hashes
 
 
 def cluster_hashes(batch: Batch, column: str) -> Integers:
     """A row without a cluster stands alone. It is known by its content, which no sharding moves."""
-    labels, numbers = _numbered(batch.column(column))
+    labels, numbers = numbered(batch.column(column))
     hashes = _hashes(labels)[numbers]
     if NO_VALUE in labels:
         alone = np.flatnonzero(numbers == labels.index(NO_VALUE))
@@ -61,23 +64,23 @@ def cluster_hashes(batch: Batch, column: str) -> Integers:
 
 
 def group_rows(
-    rows: int, slices: Mapping[str, list[Any]], clusters: Integers | None
+    rows: int, slices: Mapping[str, Numbered], clusters: Integers | None
 ) -> dict[str, Groups]:
     """Some rows as one group, and by their values of each slice column."""
     found = {OVERALL: Groups([OVERALL], np.zeros(rows, np.int64), clusters, EXACT_CLUSTERS)}
-    for column, values in slices.items():
-        labels, numbers = _numbered(values)
-        _check_size(column, len(labels))
+    for column, (labels, numbers) in slices.items():
+        check_slice_size(column, len(labels))
         found[column] = Groups(labels, numbers, clusters, EXACT_SLICED_CLUSTERS)
     return found
 
 
 def group_batch(batch: Batch, slices: Sequence[str], cluster: str | None) -> dict[str, Groups]:
     clusters = cluster_hashes(batch, cluster) if cluster else None
-    return group_rows(len(batch), {column: batch.column(column) for column in slices}, clusters)
+    columns = {column: numbered(batch.column(column)) for column in slices}
+    return group_rows(len(batch), columns, clusters)
 
 
-def _check_size(column: str, values: int) -> None:
+def check_slice_size(column: str, values: int) -> None:
     if values > MAX_SLICE_VALUES:
         raise JobError(
             f"dataset.slices: '{column}' has more than {MAX_SLICE_VALUES:,} different values. "
@@ -99,7 +102,7 @@ class Sliced:
     def merge(self, other: "Sliced") -> None:
         for column, breakdown in other._breakdowns.items():
             own = self._breakdowns.setdefault(column, Breakdown())
-            _check_size(column, len(own.numbers.keys() | breakdown.numbers.keys()))
+            check_slice_size(column, len(own.numbers.keys() | breakdown.numbers.keys()))
             own.merge(breakdown)
 
     @property

@@ -84,7 +84,8 @@ def _metric(
     group: Group, rows: int, metric: Metric, traits: Traits, notes: MetricNotes, place: Place
 ) -> Summary:
     name = metric.name
-    summary = _outcomes(group, (name,), rows) | {"failures": group.counts((name,))}
+    summary = _outcomes(group, (name,), rows)
+    summary["failures"] = group.counts((name,))
     summary |= _spread(group, (name,), traits.scale)
     summary["bounds"] = _bounds(group, (name,), rows, traits.scale)
     for statistic in other_means(traits):

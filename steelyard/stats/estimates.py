@@ -50,7 +50,15 @@ class Sample:
         largest = max(-self.moments["low"][0], self.moments["high"][0])
         if self.count < 2 or largest > exact.LARGEST_SQUARED:
             return None
-        return math.sqrt(max((self._squares - self.total**2 / self.count) / (self.count - 1), 0))
+        variance = (self._squares - self.total**2 / self.count) / (self.count - 1)
+        return math.sqrt(max(float(variance), 0))
+
+    @cached_property
+    def cluster_sums(self) -> Floats:
+        sums = np.zeros(len(self.clusters["n"]))
+        for place, limb in sorted(_limbs(self.clusters, "sum").items()):
+            sums += limb * math.ldexp(1, place)
+        return sums
 
     @cached_property
     def uncertainty(self) -> Uncertainty | None:
@@ -58,10 +66,8 @@ class Sample:
             return None
         if not self.clusters:
             return Uncertainty(self.std / math.sqrt(self.count), self.count)
-        limbs = sorted(_limbs(self.clusters, "sum").items())
-        sums = sum(limb * math.ldexp(1, place) for place, limb in limbs)
         # Equal values leave nothing but rounding in the residuals.
-        residuals = (sums - self.clusters["n"] * self.mean) * bool(self.std)
+        residuals = (self.cluster_sums - self.clusters["n"] * self.mean) * bool(self.std)
         return cluster_uncertainty(residuals / self.count)
 
     def interval(self, scale: Scale = None) -> Interval | None:

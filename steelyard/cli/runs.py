@@ -1,0 +1,51 @@
+"""`steelyard runs`: the runs under a prefix, with each metric over time."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from steelyard.cli.terminal import JsonFlag, print_json, stderr, stdout
+from steelyard.results.display import ABSENT, Grid, headline, number
+
+_CHANGED = "*"
+
+
+def runs(
+    prefix: Annotated[str, typer.Argument(metavar="PREFIX", help="The `output` of a job.")],
+    name: Annotated[str | None, typer.Option(help="Only the runs of this job name.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the runs under a prefix, oldest first, with each metric."""
+    from steelyard.cli.tables import print_grid, say
+    from steelyard.results.history import list_runs
+
+    found = list_runs(prefix, name)
+    console = stderr() if as_json else stdout()
+    if found:
+        grid = _grid(found)
+        print_grid(console, grid)
+        if any(cell.startswith(_CHANGED) for row in grid.rows for cell in row[5:]):
+            say(console, f"{_CHANGED} Measured with other settings than in the job's run before.")
+    else:
+        say(console, f"There are no runs{f' named {name!r}' if name else ''} under {prefix}.")
+    if as_json:
+        print_json(found)
+
+
+def _grid(found: Sequence[Mapping[str, Any]]) -> Grid:
+    shown = dict.fromkeys((n, headline(own)) for run in found for n, own in run["metrics"].items())
+    signatures: dict[tuple[str | None, str], str] = {}
+    rows = []
+    for run in found:
+        cells = dict.fromkeys(shown, ABSENT)
+        for name, own in run["metrics"].items():
+            changed = signatures.get((run["name"], name), own["signature"]) != own["signature"]
+            signatures[run["name"], name] = own["signature"]
+            cells[name, headline(own)] = _CHANGED * changed + number(own[headline(own)])
+        count = ABSENT if run["rows"] is None else f"{run['rows']:,}{' (some)' * run['partial']}"
+        started = run["created"][:16].replace("T", " ")
+        status = run["status"].replace("_", " ")
+        rows.append([run["id"], run["name"] or ABSENT, started, status, count, *cells.values()])
+    titles = [name if key == "mean" else f"{name} {key}" for name, key in shown]
+    return Grid(["Run", "Name", "Started (UTC)", "Status", "Rows", *titles], rows)

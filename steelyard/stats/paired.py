@@ -1,0 +1,57 @@
+"""Whether two systems differ on the same rows, and the correction for asking many times."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from steelyard.stats.estimates import Sample
+from steelyard.stats.intervals import Interval, Z, student
+
+
+def paired_interval(differences: Sample, width: float | None) -> Interval | None:
+    """Student's. `width` is the scale's, which no difference can exceed."""
+    if differences.uncertainty is None:
+        return None
+    error, units = differences.uncertainty
+    return student(differences.mean, error, units - 1, None if width is None else (-width, width))
+
+
+def paired_p_value(differences: Sample, changed_rows: int) -> float | None:
+    """The paired t-test's, but never below the chance that all changes go one way.
+
+    Without that floor, two rows that both rose by one point would prove a difference.
+    """
+    from scipy.special import stdtr
+
+    if differences.uncertainty is None:
+        return None
+    error, units = differences.uncertainty
+    changed = np.count_nonzero(differences.cluster_sums) if differences.clusters else changed_rows
+    by_t = 2 * float(stdtr(units - 1, -abs(differences.mean) / error)) if error else 0.0
+    return min(max(by_t, math.ldexp(2, -int(changed))), 1.0)
+
+
+def pass_fail_interval(rose: int, fell: int, pairs: int) -> Interval:
+    """Of a difference between paired rates (Agresti and Min, 2005)."""
+    rows = pairs + 2
+    centre = (rose - fell) / rows
+    reach = Z * math.sqrt(((rose + fell + 1) / rows - centre**2) / rows)
+    return [max(centre - reach, -1.0), min(centre + reach, 1.0)]
+
+
+def pass_fail_p_value(rose: int, fell: int) -> float:
+    """McNemar's exact test."""
+    from scipy.special import betainc
+
+    fewer, more = sorted([rose, fell])
+    return min(2 * float(betainc(more, fewer + 1, 0.5)), 1.0) if more else 1.0
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Corrected so that the chance of any false alarm among them is what one test's would be."""
+    given = np.array(p_values, np.float64)
+    order = given.argsort()
+    corrected = np.empty(len(given))
+    corrected[order] = np.maximum.accumulate(given[order] * np.arange(len(given), 0, -1))
+    return [min(float(p_value), 1.0) for p_value in corrected]

@@ -1,0 +1,172 @@
+"""Seeded simulations. `pytest -s` prints each figure."""
+
+import numpy as np
+import pytest
+
+from steelyard.core.scores import Scores
+from steelyard.metrics.text import formulas
+from steelyard.results.changes import Changes
+from steelyard.results.pairing import Half, Joined
+from steelyard.results.slicing import group_rows
+from steelyard.results.verdicts import paired_tests
+from steelyard.stats.corrected import ClusterTotals, Judged, Labelled, corrected_mean
+from tests.support.tallies import Given, given, statistics_of
+
+TRIALS = 2000
+CLUSTERS = np.repeat(np.arange(50), np.resize([2, 4, 6, 8, 10], 50))
+
+
+def coverage(name, trial, truth):
+    rng = np.random.default_rng(0)
+    intervals = np.array([trial(rng) for _ in range(TRIALS)])
+    share = np.mean((intervals[:, 0] <= truth) & (truth <= intervals[:, 1]))
+    print(f"\n{name}: {share:.1%}")
+    return share
+
+
+def assert_covers(name, trial, truth):
+    assert 0.93 <= coverage(name, trial, truth) <= 0.97
+
+
+def related(rng, clusters=CLUSTERS):
+    """Values with a mean of 0.5. Half of their variance is their cluster's."""
+    return (rng.random(clusters.max() + 1)[clusters] + rng.random(len(clusters))) / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "draw", "truth"),
+    [
+        ("skewed mean of 100", lambda rng: rng.beta(1, 4, 100), 0.2),
+        ("rate of 10% in 200", lambda rng: 1.0 * (rng.random(200) < 0.1), 0.1),
+    ],
+)
+def test_plain(name, draw, truth):
+    assert_covers(name, lambda rng: statistics_of(draw(rng))["ci"], truth)
+
+
+@pytest.mark.parametrize(
+    ("name", "draw"),
+    [("clustered mean", related), ("clustered rate", lambda rng: 1.0 * (related(rng) < 0.5))],
+)
+def test_clustered(name, draw):
+    clusters = CLUSTERS.tolist()
+    assert_covers(name, lambda rng: statistics_of(draw(rng), clusters=clusters)["ci"], 0.5)
+
+
+def test_ignoring_the_clusters_would_not_cover():
+    assert coverage("clusters ignored", lambda rng: statistics_of(related(rng))["ci"], 0.5) < 0.8
+
+
+class Bleu(Given):
+    def corpus_scores(self, counts):
+        return formulas.bleu(counts, effective_order=False)
+
+
+def bleu_counts(rng, quality):
+    lengths = rng.integers(5, 40, len(quality))
+    totals = lengths[:, None] - np.arange(4)
+    matches = rng.binomial(totals, quality[:, None] ** np.arange(1, 5))
+    return np.column_stack([lengths, rng.poisson(lengths * 1.1), matches, totals])
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_corpus(clustered):
+    metric = Bleu(name="m", options={"kind": "corpus"})
+    clusters = CLUSTERS if clustered else np.arange(200)
+    rng = np.random.default_rng(1)
+    population = bleu_counts(rng, related(rng, np.arange(1_000_000))).sum(axis=0, keepdims=True)
+
+    def trial(rng):
+        counts = bleu_counts(rng, related(rng, clusters))
+        scores = Scores(np.zeros(len(counts)), counts=counts)
+        columns = {"clusters": clusters.tolist()} if clustered else {}
+        return statistics_of(scores, metric, **columns)["corpus_ci"]
+
+    assert_covers(f"corpus BLEU, {clustered=}", trial, metric.corpus_scores(population)[0])
+
+
+def compared(before, after, slices=None, clusters=None):
+    places = np.arange(len(before))
+    sliced = {} if slices is None else {"s": (list(map(str, range(slices.max() + 1))), slices)}
+    halves = (Half(places, values[:, None].astype(float)) for values in (before, after))
+    joined = Joined(*halves, group_rows(len(before), sliced, clusters))
+    return paired_tests([joined], {"m": given(scale=None).traits}, Changes())
+
+
+def scores_of_two_systems(rng):
+    difficulty = rng.beta(2, 3, 100)
+    return difficulty * rng.random(100), difficulty * rng.random(100) ** 0.5
+
+
+def verdicts_of_two_systems(rng):
+    difficulty = rng.random(100)
+    return rng.random(100) < difficulty, rng.random(100) < difficulty * 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "draw", "truth"),
+    [
+        ("paired scores", scores_of_two_systems, 0.4 / 6),
+        ("paired pass or fail", verdicts_of_two_systems, -0.05),
+        ("paired in clusters", lambda rng: (related(rng), related(rng), None, CLUSTERS), 0),
+    ],
+)
+def test_paired(name, draw, truth):
+    assert_covers(name, lambda rng: compared(*draw(rng))["metrics"]["m"]["ci"], truth)
+
+
+@pytest.mark.parametrize(
+    ("name", "draw", "rows"),
+    [
+        ("scores", lambda rng, level: rng.beta(1 + 4 * level, 2), 1000),
+        ("pass or fail", lambda rng, level: rng.random(len(level)) < level, 1000),
+        ("ratings, 3 rows a slice", lambda rng, level: 1 + rng.binomial(4, level), 60),
+    ],
+)
+def test_equal_systems_over_20_slices_seldom_raise_an_alarm(name, draw, rows):
+    rng, trials = np.random.default_rng(0), 600
+    alarms = 0
+    for _ in range(trials):
+        level = rng.random(rows)
+        found = compared(draw(rng, level), draw(rng, level), np.arange(rows) % 20)
+        assert found["comparisons"] == 21
+        alarms += found["verdict"] != "inconclusive"
+    print(f"\nfalse alarms, {name}: {alarms / trials:.1%}")
+    assert alarms / trials <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / trials)
+
+
+def corrected(scores, labels, chosen, clusters=None):
+    totals = None
+    if clusters is not None:
+        totals = ClusterTotals()
+        totals.add(scores, clusters)
+    sample = Labelled(scores[chosen], labels[chosen], totals and clusters[chosen])
+    return corrected_mean(sample, Judged(len(scores), scores.mean(), scores.std(ddof=1), totals))[1]
+
+
+def lenient_judge(rng, slips=0.4):
+    labels = rng.random(10_200) < 0.7
+    return 1.0 * (labels | (rng.random(10_200) < slips)), 1.0 * labels, slice(200)
+
+
+def rating_judge(rng):
+    quality = rng.random(1000)
+    return 1.0 + rng.binomial(4, quality**0.5), 1.0 + rng.binomial(4, quality), slice(100)
+
+
+def judge_in_clusters(rng):
+    labels = related(rng)
+    return labels + related(rng) / 2, labels, rng.permutation(len(labels))[:100], CLUSTERS
+
+
+@pytest.mark.parametrize(
+    ("name", "draw", "truth"),
+    [
+        ("corrected rate, 200 labels in 10,200", lenient_judge, 0.7),
+        ("corrected rate, a judge that seldom slips", lambda rng: lenient_judge(rng, 0.05), 0.7),
+        ("corrected rating, 100 labels in 1,000", rating_judge, 3),
+        ("corrected in clusters", judge_in_clusters, 0.5),
+    ],
+)
+def test_corrected(name, draw, truth):
+    assert_covers(name, lambda rng: corrected(*draw(rng)), truth)

@@ -1,0 +1,70 @@
+"""Finished runs of given scores, written by the product's own writers but with no pipeline."""
+
+import dataclasses
+import itertools
+
+from steelyard.core.batch import Batch, Part
+from steelyard.core.job import Gate
+from steelyard.results.gates import apply_gates
+from steelyard.results.record import InputRecord, MetricRecord, RunRecord
+from steelyard.results.result import Result
+from steelyard.results.rows import encode_jsonl, encode_parquet
+from steelyard.results.summary import summarize
+from steelyard.results.tally import Tally
+from steelyard.storage.location import Location
+from steelyard.storage.run_folder import RunFolder, write_json
+from tests.support.tallies import as_scores, given
+
+_clock = itertools.count()
+
+
+def store_run(
+    path,
+    results,
+    metric=None,
+    rows=None,
+    ids=None,
+    gates=(),
+    parquet=False,
+    batch_rows=None,
+    **record,
+):
+    """`results` are one metric's, or a dict of several by name, with `metric` a list."""
+    results = results if isinstance(results, dict) else {(metric or given()).name: results}
+    metrics = metric if isinstance(metric, list) else [metric] if metric else map(given, results)
+    metrics = list(metrics)
+    count = len(next(iter(results.values())))
+    ids = list(range(count)) if ids is None else list(ids)
+    rows = [{"id": own} | row for own, row in zip(ids, rows or [{}] * count, strict=True)]
+    run = RunFolder(Location.parse(path))
+    usual = RunRecord(
+        created=f"2026-01-01T00:00:00.{next(_clock):06d}Z",
+        steelyard_version="0",
+        fingerprint="",
+        name="nightly",
+        inputs=[InputRecord("data.jsonl", "data.jsonl", count, run.id)],
+        columns={},
+        id_column="id",
+        slices=[],
+        cluster=None,
+        partial=False,
+        metrics={own.name: MetricRecord.of(own) for own in metrics},
+    )
+    record = dataclasses.replace(usual, **record)
+    record.save(run)
+
+    tally, size = Tally(), batch_rows or count // 3 + 1
+    for chunk, start in enumerate(range(0, count, size)):
+        taken = slice(start, start + size)
+        scores = {name: as_scores(own[taken]) for name, own in results.items()}
+        batch = Batch(rows[taken], ids[taken], part=Part(chunk), scores=scores)
+        suffix, encode = ("parquet", encode_parquet) if parquet else ("jsonl", encode_jsonl)
+        (run.rows / f"{batch.part.name}.{suffix}").write(encode(batch))
+        traits = {own.name: own.traits for own in metrics}
+        tally.merge(Tally.of(batch, traits, record.slices, record.cluster))
+    summary = summarize(tally, metrics)
+    summary["gates"] = apply_gates([Gate(**gate) for gate in gates], summary, run)
+    passed = all(gate["passed"] for gate in summary["gates"])
+    write_json(run.summary, summary | {"status": "passed" if passed else "gate_failed"})
+    run.success.write(b"")
+    return Result.open(path)
