@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -67,14 +68,19 @@ def nesting(value: Any) -> int:
     return depth
 
 
+def _is_null(value: Any) -> bool:
+    """pandas marks a gap with NaN, and rows from a user's own code pass through no reader."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
 def is_blank(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(is_blank, value))
-    return value is None or (isinstance(value, str) and not value.strip())
+    return _is_null(value) or (isinstance(value, str) and not value.strip())
 
 
 def is_missing(field: str, value: Any) -> bool:
-    return is_blank(value) if field in NEVER_BLANK else value is None
+    return is_blank(value) if field in NEVER_BLANK else _is_null(value)
 
 
 def missing(field: str) -> RowError:
