@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from steelyard.metrics.text import METRICS
 from tests.support.scoring import inputs_of
 
@@ -44,6 +46,10 @@ SPACED = [
     "\ud83d",
 ]
 ANY = [*SPACED, *"東京は晴れです。、「」！ー々〇３Ａｶ𠮷\u3000", "ไทย", "ที่", "๓", "ខ្មែរ"]
+
+
+def close_to(expected):
+    return pytest.approx(expected, abs=1e-9, rel=0)
 
 
 def metric(type, **options):

@@ -128,11 +128,8 @@ def _cut_from_runtime(module: Any, machine: Any) -> None:
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name not in entries:
             value.linkage = "internal"
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_ipsccp_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions()))
+    builder = llvm.create_pass_builder(machine, llvm.PipelineTuningOptions(speed_level=2))
+    builder.getModulePassManager().run(module, builder)
     # Code with one unresolved name would load without a word, and crash when it ran.
     outside = [function.name for function in module.functions if function.is_declaration]
     if needed := [name for name in outside if not name.startswith("llvm.")]:

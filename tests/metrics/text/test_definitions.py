@@ -1,6 +1,5 @@
 """rouge-score and sacrebleu are the definition. Each test runs on both routes."""
 
-import functools
 import re
 import string
 from collections import Counter
@@ -10,7 +9,17 @@ import pytest
 from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics import BLEU, CHRF
 
-from tests.support.text import ANY, ASCII, SPACED, TYPESET, WORDS, metric, random_rows, scores
+from tests.support.text import (
+    ANY,
+    ASCII,
+    SPACED,
+    TYPESET,
+    WORDS,
+    close_to,
+    metric,
+    random_rows,
+    scores,
+)
 
 pytestmark = pytest.mark.usefixtures("route")
 
@@ -18,7 +27,6 @@ ROUGES = {f"rouge_{n}": f"rouge{n}" for n in range(1, 10)} | {
     "rouge_l": "rougeL",
     "rouge_l_sum": "rougeLsum",
 }
-close_to = functools.partial(pytest.approx, abs=1e-9, rel=0)
 
 
 def assert_equals_sacrebleu(type, rows, sentence, corpus, **options):

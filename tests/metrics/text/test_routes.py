@@ -1,0 +1,121 @@
+import numpy as np
+import pytest
+
+from steelyard.metrics.text import kernels, native, routes, tokenizers
+from steelyard.metrics.text.compiled import CompiledOverlap
+from steelyard.metrics.text.overlap import MOST_TOKENS, Pairs
+from steelyard.metrics.text.plain import PlainOverlap
+from tests.support.scoring import inputs_of
+from tests.support.text import ANY, metric, random_rows
+
+EVERY_COUNT = [
+    ("f1", {}),
+    ("chrf", {}),
+    ("bleu", {}),
+    ("bleu", {"tokenizer": "vertex"}),
+    ("rouge_1", {"tokenizer": "vertex"}),
+    ("rouge_3", {}),
+    ("rouge_l", {}),
+    ("rouge_l_sum", {}),
+    ("rouge_l_sum", {"split_summaries": True}),
+    ("rouge_l_sum", {"split_summaries": True, "use_stemmer": True, "tokenizer": "intl"}),
+]
+
+
+def assert_routes_agree(rows, take_route, metrics=EVERY_COUNT):
+    results = []
+    for route in ("plain", "compiled"):
+        take_route(route)
+        inputs = inputs_of(rows)
+        results.append([metric(type, **options).score(inputs) for type, options in metrics])
+    for name, plain, compiled in zip(metrics, *results, strict=True):
+        np.testing.assert_array_equal(plain.values, compiled.values, err_msg=str(name))
+        np.testing.assert_array_equal(plain.counts, compiled.counts, err_msg=str(name))
+
+
+def test_the_routes_agree_to_the_last_bit_on_every_script(take_route):
+    rows = random_rows(8, ANY, count=300) + random_rows(9, ANY, count=6, longest=1500)
+    assert_routes_agree(rows, take_route)
+
+
+def test_the_routes_agree_on_every_character_that_has_a_case(take_route):
+    cased = [c for c in map(chr, range(0x20000)) if c.lower() != c]
+    rows = [{"response": f"{c} x{c} {c}x", "reference": f"{c} x{c} {c}x".lower()} for c in cased]
+    assert_routes_agree(rows, take_route, [("f1", {}), ("rouge_1", {})])
+
+
+def on_flat_arrays(python):
+    """As machine code sees them, through a pointer."""
+    return lambda *given: python(*(one.ravel() if np.ndim(one) else one for one in given))
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_the_kernels_stay_inside_their_arrays(take_route, monkeypatch):
+    """Machine code checks no index. Run as Python, the same kernels have numpy check each one."""
+    for python in native._kernels:
+        module = getattr(kernels, python.__module__.rpartition(".")[2])
+        monkeypatch.setattr(module, python.__name__, on_flat_arrays(python))
+    fullest = [
+        "",
+        "語",
+        "語" * 64,
+        "".join(map(chr, range(0x4E00, 0x4E41))),
+        "a\n" * 64,
+        "a\n",
+        "1.",
+    ]
+    for response in fullest:
+        for reference in fullest[1:]:
+            row = {"response": response, "reference": reference}
+            assert_routes_agree([row], take_route, [EVERY_COUNT[n] for n in (0, 2, 6, 7)])
+    assert_routes_agree(random_rows(10, ANY, count=12), take_route)
+
+
+def test_a_kernel_refuses_an_array_that_it_would_misread(take_route):
+    for starts in (np.zeros(2, np.int32), np.zeros(4, np.int64)[::2]):
+        with pytest.raises(TypeError, match="contiguous array of int64"):
+            kernels.answers.delete_for_answers(1, starts, *[None] * 4)
+
+
+def routes_taken(batches):
+    """For batches given as (rows, words in each text), in a process that has scored nothing."""
+    router = routes.Router()
+    taken = []
+    for rows, words in batches:
+        text = "abcdefghi " * words
+        pairs = Pairs.of(inputs_of([{"response": text, "reference": text}] * rows))
+        taken.append(type(router.overlap(pairs, tokenizers.BY_NAME["none"])))
+    return taken
+
+
+@pytest.fixture
+def nothing_cached(kernel_cache, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+@pytest.mark.usefixtures("nothing_cached")
+class TestBeforeAnythingIsCompiled:
+    def test_a_hundred_pages_stay_in_python(self):
+        assert set(routes_taken([(100, 300)] * 4)) == {PlainOverlap}
+
+    def test_a_text_that_is_too_long_is_refused_without_compiling(self):
+        assert set(routes_taken([(1, 2 * MOST_TOKENS)] * 2)) == {PlainOverlap}
+
+    def test_a_large_job_compiles_at_once_and_for_good(self):
+        assert routes_taken([(5000, 10), (1, 1)]) == [CompiledOverlap] * 2
+
+    def test_small_batches_add_up(self):
+        taken = routes_taken([(100, 200)] * 9)
+        assert (taken[0], taken[-1]) == (PlainOverlap, CompiledOverlap)
+
+    def test_long_texts_add_up_sooner(self):
+        assert routes_taken([(4, MOST_TOKENS), (1, 1)]) == [PlainOverlap, CompiledOverlap]
+
+    def test_numbas_switch_is_respected(self, monkeypatch):
+        monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+        assert routes_taken([(5000, 10)]) == [PlainOverlap]
+
+
+def test_cached_code_is_loaded_for_far_less_work(kernel_cache, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(kernel_cache))
+    assert routes_taken([(100, 10), (100, 100)]) == [PlainOverlap, CompiledOverlap]
