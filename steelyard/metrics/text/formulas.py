@@ -63,7 +63,8 @@ def chrf(counts: Counts | Values) -> Values:
 
 
 def _ngram_totals(lengths: Counts, orders: int) -> Counts:
-    return np.maximum(lengths[:, np.newaxis] - np.arange(orders), 0)
+    totals: Counts = np.maximum(lengths[:, np.newaxis] - np.arange(orders), 0)
+    return totals
 
 
 def _ratio(above: NDArray[np.number], below: NDArray[np.number]) -> Values:

@@ -11,11 +11,10 @@ import inspect
 import threading
 from collections.abc import Callable
 from importlib import resources
-from typing import Any, ParamSpec, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 from steelyard.metrics.text import code_cache
 
-P = ParamSpec("P")
 Step = TypeVar("Step", bound=Callable[..., Any])
 
 _kernels: list[Callable[..., None]] = []
@@ -23,12 +22,12 @@ _inlined: list[Callable[..., Any]] = []
 _loading = threading.Lock()
 
 
-def kernel(python: Callable[P, None]) -> Callable[P, None]:
+def kernel(python: Callable[..., None]) -> Callable[..., None]:
     """Makes a function of integers and arrays run as machine code, without the GIL."""
     _kernels.append(python)
 
     @functools.wraps(python)
-    def call(*arguments: P.args, **_: P.kwargs) -> None:
+    def call(*arguments: Any) -> None:
         with _loading:
             address = _engine().get_function_address(python.__name__)
         types = _item_types(python)

@@ -1,6 +1,7 @@
 """How each tokenizer cuts a text, stated once as classes of characters for both routes."""
 
 import functools
+import inspect
 import re
 import string
 from collections.abc import Callable, Iterable
@@ -114,7 +115,7 @@ def _from_sacrebleu(name: str) -> Callable[[str], str]:
 
     tokenizer = BLEU(tokenize=name).tokenizer
     # Past sacrebleu's cache, which would keep 65,536 texts of any size.
-    return functools.partial(type(tokenizer).__call__.__wrapped__, tokenizer)
+    return functools.partial(inspect.unwrap(type(tokenizer).__call__), tokenizer)
 
 
 def _by_mecab(name: str) -> Tokenizer:

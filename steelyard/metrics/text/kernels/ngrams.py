@@ -45,7 +45,7 @@ def count_ngrams(
                 shift = empty_table(table, size)
                 for text in range(response, stop):
                     for place in range(bounds[text] - first, bounds[text + 1] - first - n):
-                        shorter, token = np.int64(grams[place]), ids[first + place + n]
+                        shorter, token = grams[place], ids[first + place + n]
                         # Mostly it is the n-gram where its beginning first occurs, or nowhere.
                         # The tests are joined without branches, which would be mispredicted.
                         there = (shorter + n < size) & (

@@ -1,5 +1,7 @@
 """From characters to the ids of tokens."""
 
+from typing import Any
+
 import numpy as np
 
 from steelyard.metrics.text.kernels.machine import (
@@ -43,7 +45,7 @@ def tokenize(
         for text in range(row_bounds[row], row_bounds[row + 1]):
             start, end = starts[text], starts[text + 1]
             opening = count
-            in_word = 0
+            in_word: Any = 0
             digest = ZERO
             paired_point = -2
             for place in range(start, end):
