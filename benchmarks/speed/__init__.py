@@ -1,0 +1,1 @@
+"""The speed and memory of `steelyard run`, beside plain loops on other libraries."""

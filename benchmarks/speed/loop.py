@@ -1,0 +1,52 @@
+"""The plain loop to beat. Usage: python loop.py reference|rust INPUT OUTPUT
+
+It prints the CPU seconds of the loop alone, since its start-up would vanish in a full-size run.
+It imports nothing of Steelyard's, so that it can run in an environment of its own.
+"""
+
+import json
+import sys
+import time
+
+ROUGES = {"rouge_1": "rouge1", "rouge_2": "rouge2", "rouge_l": "rougeL", "rouge_l_sum": "rougeLsum"}
+
+
+def reference_libraries():
+    from rouge_score.rouge_scorer import RougeScorer
+    from sacrebleu.metrics import BLEU
+
+    scorer = BLEU(effective_order=True)
+
+    def bleu(response, reference):
+        return scorer.sentence_score(response, [reference]).score / 100
+
+    return RougeScorer(list(ROUGES.values())), bleu
+
+
+def rust_libraries():
+    import bleuscore
+    from rouge_score_rs.rouge_scorer import RougeScorer
+
+    def bleu(response, reference):
+        return bleuscore.compute([[reference]], [response], smooth=True)["bleu"]
+
+    return RougeScorer(list(ROUGES.values())), bleu
+
+
+def main(libraries, input_path, output_path):
+    rouge, bleu = {"reference": reference_libraries, "rust": rust_libraries}[libraries]()
+    start = time.process_time()
+    with open(input_path, encoding="utf-8") as lines, open(output_path, "w") as output:
+        for line in lines:
+            row = json.loads(line)
+            response, reference = row["response"], row["reference"]
+            found = rouge.score(reference, response)
+            scores = {name: found[theirs].fmeasure for name, theirs in ROUGES.items()}
+            scores["bleu"] = bleu(response, reference)
+            scores["exact_match"] = float(response == reference)
+            output.write(json.dumps({"id": row["id"], "input": row, "scores": scores}) + "\n")
+    print(time.process_time() - start)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
