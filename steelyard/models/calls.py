@@ -59,12 +59,16 @@ class RejectedError(Exception):
     """A 4xx that names no known cause. It may be this row's fault, or a setting's."""
 
 
+class SettingRefusedError(Exception):
+    """The provider will leave out what the server refused, so the call can be made again."""
+
+
 class Provider(Protocol):
     async def complete(self, request: Request, max_output_tokens: int) -> Reply:
         """Make one call, with no retry.
 
-        Raises `TransientError` or `RejectedError`; `RowError` for a permanent fault of this
-        request (filtered, too long); `RunError` for one of the whole job (key, model, billing).
+        Raises one of the errors above; `RowError` for a permanent fault of this request
+        (filtered, too long); `RunError` for one of the whole job (key, model, billing).
         """
 
     async def close(self) -> None: ...
