@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 
 from steelyard.metrics.text.kernels import answers, ngrams, subsequences, tokens
 from steelyard.metrics.text.kernels.machine import SLOTS_AN_ENTRY
-from steelyard.metrics.text.overlap import Counts, NGrams, Overlap, Pairs
+from steelyard.metrics.text.overlap import Counts, Joined, NGrams, Overlap, Pairs
 from steelyard.metrics.text.tokenizers import Tokenizer
 
 Codes = NDArray[np.uint32]
 
+# One becomes two characters, and the other depends on whether it ends a word.
+_NOT_LOWERED_ONE_FOR_ONE = "İΣ"
+
 
 class CompiledOverlap(Overlap):
     def __init__(self, pairs: Pairs, tokenizer: Tokenizer) -> None:
-        starts, codes = _code_points(pairs.texts.tolist(), tokenizer)
+        starts, codes = _code_points(pairs, tokenizer)
         # Room for a token in each character. Pages that are never written cost no memory.
         row_room = _longest_row(starts, pairs) + 1
         self._bounds = np.empty(len(starts), np.int64)
@@ -77,20 +80,26 @@ def _longest_row(bounds: Counts, pairs: Pairs) -> int:
     return int(np.diff(bounds[pairs.row_bounds]).max(initial=0))
 
 
-def _code_points(texts: list[str], tokenizer: Tokenizer) -> tuple[Counts, Codes]:
+def _code_points(pairs: Pairs, tokenizer: Tokenizer) -> tuple[Counts, Codes]:
     """Where each prepared text starts, and all their characters."""
-    texts = tokenizer.prepared(texts)
-    if tokenizer.lower:
-        texts = list(map(str.lower, texts))
-    starts = np.zeros(len(texts) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=starts[1:])
-    codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4")
+    texts = tokenizer.prepared(pairs.texts)
+    text, starts = pairs.joined if texts == pairs.texts else Joined.of(texts)
+    lower = tokenizer.lower
+    if lower and any(letter in text for letter in _NOT_LOWERED_ONE_FOR_ONE):
+        (text, starts), lower = Joined.of(list(map(str.lower, texts))), False
+    codes = _codes(text)
+    if lower:
+        tokens.translate(len(codes), codes, _lower_case(_code_limit(codes)))
     if not tokenizer.as_answer:
         return starts, codes
     kept_starts, kept = np.empty_like(starts), np.empty_like(codes)
     kinds = _answer_kinds(_code_limit(codes))
     answers.delete_for_answers(len(texts), starts, codes, kinds, kept_starts, kept)
     return kept_starts, kept[: kept_starts[-1]]
+
+
+def _codes(text: str) -> Codes:
+    return np.array([text]).view(np.uint32)[: len(text)]
 
 
 def _code_limit(codes: Codes) -> int:
@@ -119,6 +128,11 @@ def _kinds(tokenizer: Tokenizer, limit: int) -> NDArray[np.uint8]:
             for run in regex.finditer(f"{members}+", characters, regex.V1):
                 kinds[run.start() : run.end()] = kind
     return kinds
+
+
+@functools.cache
+def _lower_case(limit: int) -> Codes:
+    return _codes(_every_character(limit).replace("İ", "i").lower())
 
 
 @functools.cache

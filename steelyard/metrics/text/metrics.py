@@ -32,8 +32,9 @@ class ExactMatch(TextMetric):
 
     def compare(self, inputs: Inputs) -> Scores:
         pairs = Pairs.of(inputs)
-        responses, references = pairs.texts[pairs.responses], pairs.texts[pairs.references]
-        return Scores(pairs.highest((responses == references).astype(np.float64)))
+        texts = np.fromiter(pairs.texts, object, len(pairs.texts))
+        equal = texts[pairs.responses] == texts[pairs.references]
+        return Scores(pairs.highest(equal.astype(np.float64)))
 
 
 class Chrf(TextMetric):

@@ -16,6 +16,19 @@ MOST_TOKENS = 20_000
 """For a subsequence, whose cost is the product of two texts' lengths."""
 
 
+class Joined(NamedTuple):
+    """Texts end to end. Text i is `text[starts[i] : starts[i + 1]]`."""
+
+    text: str
+    starts: Counts
+
+    @staticmethod
+    def of(texts: list[str]) -> "Joined":
+        starts = np.zeros(len(texts) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=starts[1:])
+        return Joined("".join(texts), starts)
+
+
 class Pairs:
     """Each response beside each of its references. Every row has at least one pair."""
 
@@ -29,9 +42,12 @@ class Pairs:
         self.responses = self.row_bounds[self.rows]
         self.references = np.arange(len(references)) + self.rows + 1
         """Each pair's two places in `texts`."""
-        self.texts = np.empty(len(responses) + len(references), dtype=object)
-        self.texts[self.row_bounds[:-1]] = responses
-        self.texts[self.references] = references
+        self.texts = responses + references
+        if len(responses) == len(references):
+            self.texts[::2], self.texts[1::2] = responses, references
+        else:
+            places = np.concatenate([self.row_bounds[:-1], self.references])
+            self.texts = [self.texts[given] for given in places.argsort().tolist()]
 
     @staticmethod
     def of(inputs: Inputs) -> "Pairs":
@@ -41,8 +57,12 @@ class Pairs:
         )
 
     @cached_property
+    def joined(self) -> Joined:
+        return Joined.of(self.texts)
+
+    @property
     def characters(self) -> int:
-        return sum(map(len, self.texts.tolist()))
+        return len(self.joined.text)
 
     def highest(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """For each row, the highest of its pairs' values."""

@@ -24,7 +24,7 @@ class PlainOverlap(Overlap):
     def __init__(self, pairs: Pairs, tokenizer: Tokenizer) -> None:
         self._lines = [
             [tokens for line in text.split("\n") if (tokens := line.split())]
-            for text in tokenizer.spaced(pairs.texts.tolist())
+            for text in tokenizer.spaced(pairs.texts)
         ]
         self._tokens = [list(chain.from_iterable(lines)) for lines in self._lines]
         super().__init__(pairs, np.array(list(map(len, self._tokens)), np.int64))

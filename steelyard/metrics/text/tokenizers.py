@@ -98,8 +98,10 @@ def _without_trailing_space(texts: list[str]) -> list[str]:
 
 
 def _without_markup(texts: list[str]) -> list[str]:
+    # One character is far quicker to look for than two.
     return [
-        _unescape(text) if "&" in text or "<" in text or "-\n" in text else text for text in texts
+        _unescape(text) if "&" in text or "<" in text or ("\n" in text and "-\n" in text) else text
+        for text in texts
     ]
 
 

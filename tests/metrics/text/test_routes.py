@@ -38,8 +38,10 @@ def test_the_routes_agree_to_the_last_bit_on_every_script(take_route):
     assert_routes_agree(rows, take_route)
 
 
-def test_the_routes_agree_on_every_character_that_has_a_case(take_route):
-    cased = [c for c in map(chr, range(0x20000)) if c.lower() != c]
+@pytest.mark.parametrize("left_out", ["İ", "Σ", "İΣ"])
+def test_the_routes_agree_on_every_character_that_has_a_case(take_route, left_out):
+    """Either of these two letters changes how a whole batch is put in lower case."""
+    cased = [c for c in map(chr, range(0x20000)) if c.lower() != c and c not in left_out]
     rows = [{"response": f"{c} x{c} {c}x", "reference": f"{c} x{c} {c}x".lower()} for c in cased]
     assert_routes_agree(rows, take_route, [("f1", {}), ("rouge_1", {})])
 

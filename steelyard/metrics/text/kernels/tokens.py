@@ -22,6 +22,12 @@ WORD, DIGIT, ALONE, GAP, POINT, DASH, NEWLINE = range(7)
 
 
 @kernel
+def translate(count: int, codes: UInt32s, table: UInt32s) -> None:
+    for place in range(count):
+        codes[place] = table[codes[place]]
+
+
+@kernel
 def tokenize(
     rows: int,
     row_bounds: Int64s,
