@@ -3,7 +3,6 @@
 import csv
 import gzip
 import itertools
-import json
 import random
 import re
 import string
@@ -22,12 +21,14 @@ def read_pairs(source: Path) -> list[Pair]:
     """Each row's response and reference, or else its two longest texts, each on one line."""
     pairs = []
     for line in source.read_bytes().splitlines():
-        row = json.loads(line) if line.strip() else {}
+        row = msgspec.json.decode(line, type=dict) if line.strip() else {}
         texts = {k: " ".join(v.split()) for k, v in row.items() if isinstance(v, str) and v.strip()}
         if "response" in texts and "reference" in texts:
             pairs.append((texts["response"], texts["reference"]))
         elif longest := sorted(texts.values(), key=len)[-2:]:
             pairs.append((longest[0], longest[-1]))
+    if not pairs:
+        raise ValueError("it holds no text")
     return pairs
 
 

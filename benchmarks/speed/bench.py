@@ -1,0 +1,81 @@
+"""Runs Steelyard and the plain loops on files in one scratch folder."""
+
+import functools
+import itertools
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import venv
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.speed.meter import Cost, measure
+
+METRICS = ["exact_match", "bleu", "rouge_1", "rouge_2", "rouge_l", "rouge_l_sum"]
+RUST_LIBRARIES = ["rouge-score-rs==0.2.1", "bleuscore==0.2.0"]
+STEELYARD = Path(sys.executable).with_name("steelyard")
+LOOP = Path(__file__).with_name("loop.py")
+
+
+class Bench:
+    def __init__(self, folder: Path, repeats: int) -> None:
+        self.folder = folder
+        self._repeats = repeats
+        self._cache = folder / "cache"
+        self._output = folder / "runs"
+
+    def medians(self, *trials: Callable[[], float]) -> list[float]:
+        """The trials take turns, so that a busy spell of the machine falls on all of them."""
+        rounds = [[trial() for trial in trials] for _ in range(self._repeats)]
+        return [statistics.median(results) for results in zip(*rounds, strict=True)]
+
+    def command(self, *arguments: object, exit_code: int = 0) -> Cost:
+        return measure([STEELYARD, *arguments], {"XDG_CACHE_HOME": str(self._cache)}, exit_code)
+
+    def run(self, data: Path, rows: int, workers: int | None = 2, first: bool = False) -> Cost:
+        """With `first`, no earlier run has left its compiled code."""
+        shutil.rmtree(self._output, ignore_errors=True)
+        if first:
+            shutil.rmtree(self._cache, ignore_errors=True)
+        cost = self.command(
+            *("run", "--json", "--input", data, "--output", self._output),
+            *(f"--metric={name}" for name in METRICS),
+            *([f"--workers={workers}"] if workers else []),
+        )
+        scored = {name: own["scored"] for name, own in json.loads(cost.output)["metrics"].items()}
+        if scored != dict.fromkeys(METRICS, rows):
+            raise SystemExit(f"{data} has {rows:,} rows, but the run scored {scored}.")
+        return cost
+
+    def loop(self, libraries: str, data: Path, rows: int) -> float:
+        """The loop's CPU seconds a row, on the first rows of the data."""
+        sample = self.folder / "sample.jsonl"
+        with data.open("rb") as lines:
+            sample.write_bytes(b"".join(itertools.islice(lines, rows)))
+        python = self._rust_python if libraries == "rust" else sys.executable
+        command = [python, LOOP, libraries, sample, self.folder / f"{libraries}.jsonl"]
+        return float(measure(command, {}).output) / rows
+
+    def check_scores(self) -> None:
+        """Hold the last run against the last reference loop. On ASCII they must agree."""
+        parts = sorted(self._output.glob("*/rows/part-*"))
+        ours = (json.loads(line) for part in parts for line in part.read_bytes().splitlines())
+        theirs = map(json.loads, (self.folder / "reference.jsonl").read_bytes().splitlines())
+        for expected, row in zip(theirs, ours, strict=False):
+            if (row["input"]["response"] + row["input"]["reference"]).isascii():
+                for name, value in expected["scores"].items():
+                    if abs(row["scores"][name]["value"] - value) > 1e-9:
+                        raise SystemExit(f"{name} should be {value} in {row}.")
+
+    @functools.cached_property
+    def _rust_python(self) -> Path:
+        """In an environment of its own: these libraries are for this comparison only."""
+        venv.create(self.folder / "rust", with_pip=True)
+        python = self.folder / "rust/bin/python"
+        install = [python, "-m", "pip", "install", "--only-binary=:all:", *RUST_LIBRARIES]
+        done = subprocess.run(install, capture_output=True, text=True)
+        if done.returncode:
+            raise SystemExit(f"Cannot install {' and '.join(RUST_LIBRARIES)}:\n{done.stderr}")
+        return python
