@@ -11,6 +11,7 @@ from steelyard.core.model_settings import Judge, Model
 from steelyard.core.settings import Settings
 
 DEFAULT_OUTPUT = "steelyard-runs"
+FUNCTION_LIMITS = frozenset({"rpm", "concurrency", "retry_timeout"})
 
 FileFormat = Literal["jsonl", "json", "csv", "tsv", "parquet"]
 
@@ -70,14 +71,15 @@ class Generate(Settings):
     """`module:name`, or the function itself."""
     rpm: float | None = Field(None, gt=0)
     concurrency: int = Field(8, gt=0)
+    retry_timeout: float = Field(30, ge=0)
     reuse: bool = False
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if (self.model is None) == (self.function is None):
             raise ValueError("give either model or function.")
-        if self.model and self.model_fields_set & {"rpm", "concurrency"}:
-            raise ValueError("a model's rpm and concurrency go inside its model block.")
+        if self.model and (misplaced := self.model_fields_set & FUNCTION_LIMITS):
+            raise ValueError(f"a model's {min(misplaced)} goes inside its model block.")
         if self.function and self.system_instruction:
             raise ValueError("system_instruction is for a model; a function would not get it.")
         return self
@@ -163,7 +165,7 @@ def _overlay(shared: dict[str, Any], own: Any) -> Any:
     if "model" not in own:
         return shared | own
     model = inherit_model(shared.get("model"), own["model"])
-    kept = {k: v for k, v in shared.items() if k not in ("function", "rpm", "concurrency")}
+    kept = {k: v for k, v in shared.items() if k not in ("function", *FUNCTION_LIMITS)}
     return kept | own | {"model": model}
 
 

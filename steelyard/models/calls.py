@@ -64,7 +64,7 @@ class SettingRefusedError(Exception):
 
 
 class Provider(Protocol):
-    async def complete(self, request: Request, max_output_tokens: int) -> Reply:
+    async def complete(self, request: Request, max_output_tokens: int | None) -> Reply:
         """Make one call, with no retry.
 
         Raises one of the errors above; `RowError` for a permanent fault of this request

@@ -52,11 +52,13 @@ class GeminiProvider:
         place = {"project": project, "location": model.location or "global"}
         return {"vertexai": True, "credentials": credentials, **place}
 
-    async def complete(self, request: Request, max_output_tokens: int) -> Reply:
+    async def complete(self, request: Request, max_output_tokens: int | None) -> Reply:
         model, refused = self._model, self._features.refused
         optional = {"temperature": model.temperature, "top_p": model.top_p, "seed": model.seed}
         config: dict[str, Any] = {
-            key: value for key, value in optional.items() if value is not None and key not in refused
+            key: value
+            for key, value in optional.items()
+            if value is not None and key not in refused
         }
         used = set(config)
         if request.schema and "schema" not in refused:

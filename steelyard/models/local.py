@@ -16,6 +16,7 @@ from steelyard.models import language_model, weights
 from steelyard.models.calls import Reply, Request
 
 DEFAULT_MODEL = "google/flan-t5-base"
+_USUAL_ROOM = 256
 
 
 class _ModelThread:
@@ -70,7 +71,7 @@ class LocalProvider:
         self._model: language_model.LanguageModel | None = None
         self._broken: SteelyardError | None = None
 
-    async def complete(self, request: Request, max_output_tokens: int) -> Reply:
+    async def complete(self, request: Request, max_output_tokens: int | None) -> Reply:
         thread = _model_thread()
         abandoned = threading.Event()
 
@@ -86,7 +87,7 @@ class LocalProvider:
                 if request.label_question:
                     reply = model.weigh(request.label_question)
                 else:
-                    reply = model.write(request.messages, max_output_tokens, stop)
+                    reply = model.write(request.messages, max_output_tokens or _USUAL_ROOM, stop)
                 return replace(reply, seconds=time.perf_counter() - started)
 
         try:

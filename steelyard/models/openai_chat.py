@@ -47,15 +47,17 @@ class OpenAIProvider:
         self._features = Features()
         self._client = _connect(model, self._key)
 
-    async def complete(self, request: Request, max_output_tokens: int) -> Reply:
+    async def complete(self, request: Request, max_output_tokens: int | None) -> Reply:
         model, refused = self._model, self._features.refused
         optional = {"temperature": model.temperature, "top_p": model.top_p, "seed": model.seed}
         optional |= {"max_tokens": max_output_tokens}
         body: dict[str, Any] = {
-            key: value for key, value in optional.items() if value is not None and key not in refused
+            key: value
+            for key, value in optional.items()
+            if value is not None and key not in refused
         }
         used = set(body)
-        if "max_tokens" in refused:
+        if max_output_tokens and "max_tokens" in refused:
             body["max_completion_tokens"] = max_output_tokens
         if request.schema and "schema" not in refused:
             used.add("schema")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from steelyard.core.errors import JobError, import_extra
 from steelyard.core.model_settings import Model
 from steelyard.models.calls import Provider
-from steelyard.storage.location import Location
+from steelyard.models.function import FunctionModel, FunctionProvider
 
 M = TypeVar("M", bound=Model)
 
@@ -31,10 +31,14 @@ def completed(model: M, folder: str = ".") -> M:
     variables = _ENVIRONMENT.get(model.provider, {}).items()
     settings: dict[str, Any] = {key: os.environ[v] for key, v in variables if os.environ.get(v)}
     if model.provider in ("vertex", "gemini"):
+        _check_genai()
         settings["model"] = DEFAULT_GEMINI
     settings |= model.model_dump(exclude_defaults=True)
     if model.provider == "local":
-        settings["model"] = _local_model(model.model, folder)
+        from steelyard.models import local, weights
+
+        weights.check(model.model or local.DEFAULT_MODEL, folder)
+        settings["model"] = weights.resolve(model.model or local.DEFAULT_MODEL, folder)
     if not settings.get("model"):
         what = "DEPLOYMENT" if model.provider == "azure" else "MODEL"
         raise JobError(f"The provider {model.provider} needs a model: {model.provider}:{what}.")
@@ -43,31 +47,21 @@ def completed(model: M, folder: str = ".") -> M:
     return model.parse(settings, model.provider)
 
 
-def _local_model(name: str | None, folder: str) -> str:
-    from steelyard.models.local import DEFAULT_MODEL
-
-    if name is None:
-        return DEFAULT_MODEL
-    beside_job = Location.parse(name, folder)
-    return str(beside_job) if beside_job.is_local and beside_job.exists() else name
-
-
-def check_installed(model: Model) -> None:
-    if model.provider == "local":
-        from steelyard.models import weights
-
-        weights.check_installed()
-    elif model.provider in ("vertex", "gemini") and not importlib.util.find_spec("google.genai"):
+def _check_genai() -> None:
+    """Importing it would take a second, which a launch need not spend."""
+    if not importlib.util.find_spec("google.genai"):
         import_extra("google.genai", "gcp")
 
 
 def open_provider(model: Model) -> Provider:
+    if isinstance(model, FunctionModel):
+        return FunctionProvider(model)
     if model.provider == "local":
         from steelyard.models.local import LocalProvider
 
         return LocalProvider(model)
     if model.provider in ("vertex", "gemini"):
-        import_extra("google.genai", "gcp")
+        _check_genai()
         from steelyard.models.gemini import GeminiProvider
 
         return GeminiProvider(model)

@@ -1,0 +1,83 @@
+"""A user's app as a provider, so that it is paced, retried and remembered as a model is."""
+
+import asyncio
+import json
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from steelyard.core import strict_json
+from steelyard.core.model_settings import Model
+from steelyard.core.scores import FailureKind, RowError
+from steelyard.core.user_function import UserFunction, explain
+from steelyard.models.calls import Reply, Request, ThrottledError, TransientError
+
+
+class FunctionModel(Model):
+    """Its request is one message with the fields as JSON, and so is its reply."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    provider: Any = "function"
+    function: UserFunction = Field(exclude=True)
+
+    def identity(self) -> dict[str, Any]:
+        return {"function": self.function.content_hash}
+
+
+class FunctionProvider:
+    def __init__(self, model: FunctionModel) -> None:
+        self._function = model.function
+        self._function.open()
+
+    async def complete(self, request: Request, max_output_tokens: int | None) -> Reply:
+        future: Future[Reply] = Future()
+        future.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                future.set_result(self._call(json.loads(request.messages[0].content)))
+            except Exception as error:
+                future.set_exception(error)
+
+        # An executor would make a stopped run wait at exit for an app that hangs.
+        threading.Thread(target=run, name="steelyard-app", daemon=True).start()
+        return await asyncio.wrap_future(future)
+
+    async def close(self) -> None:
+        """Nothing is held."""
+
+    def _call(self, fields: dict[str, Any]) -> Reply:
+        name, started = self._function.name, time.monotonic()
+        try:
+            result = self._function(**fields)
+        except BaseException as error:
+            raise _fault(error, f"{name} raised {explain(error)}.") from None
+        seconds = time.monotonic() - started
+        if result is None:
+            raise RowError(FailureKind.GENERATION_FAILED, f"{name} returned None.")
+        try:
+            text = strict_json.encode(
+                result if isinstance(result, Mapping) else {"response": result}
+            )
+        except (TypeError, RecursionError) as error:
+            message = f"{name} returned what cannot be stored: {error}."
+            raise RowError(FailureKind.GENERATION_FAILED, message) from None
+        return Reply(text.decode(), seconds=seconds)
+
+
+def _fault(error: BaseException, message: str) -> Exception:
+    """HTTP clients differ in where an error keeps its status."""
+    holders = (error, getattr(error, "response", None))
+    statuses = [getattr(h, key, None) for h in holders for key in ("status_code", "status", "code")]
+    if 429 in statuses:
+        return ThrottledError(message)
+    if isinstance(error, ConnectionError | TimeoutError) or any(
+        status in (500, 502, 503, 504) for status in statuses
+    ):
+        return TransientError(message)
+    return RowError(FailureKind.GENERATION_FAILED, message)
