@@ -40,7 +40,7 @@ def calibrate(
 
 
 def _print(console: "Console", found: Mapping[str, Any]) -> None:
-    from steelyard.cli.tables import print_grid, say
+    from steelyard.cli.tables import print_grid, print_line
 
     agreement, scored = found["agreement"], f"{found['scored']:,}"
     lines = [
@@ -61,5 +61,5 @@ def _print(console: "Console", found: Mapping[str, Any]) -> None:
     ]
     print_grid(console, Grid(["", "Rows", "Mean", "95% interval"], lines))
     for warning in found["warnings"]:
-        say(console, warning, "yellow")
-    say(console, found["assumption"])
+        print_line(console, warning, "yellow")
+    print_line(console, found["assumption"])

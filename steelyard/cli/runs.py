@@ -17,7 +17,7 @@ def runs(
     as_json: JsonFlag = False,
 ) -> None:
     """List the runs under a prefix, oldest first, with each metric."""
-    from steelyard.cli.tables import print_grid, say
+    from steelyard.cli.tables import print_grid, print_line
     from steelyard.results.history import list_runs
 
     found = list_runs(prefix, name)
@@ -26,9 +26,13 @@ def runs(
         grid = _grid(found)
         print_grid(console, grid)
         if any(cell.startswith(_CHANGED) for row in grid.rows for cell in row[5:]):
-            say(console, f"{_CHANGED} Measured with other settings than in the job's run before.")
+            print_line(
+                console, f"{_CHANGED} Measured with other settings than in the job's run before."
+            )
     else:
-        say(console, f"There are no runs{f' named {name!r}' if name else ''} under {prefix}.")
+        print_line(
+            console, f"There are no runs{f' named {name!r}' if name else ''} under {prefix}."
+        )
     if as_json:
         print_json(found)
 

@@ -9,32 +9,31 @@ from rich.table import Table
 from rich.text import Text
 
 from steelyard.cli.terminal import printable
-from steelyard.results.display import ABSENT, Grid, counted, headline, interval, metric_grid, number
+from steelyard.results.display import (
+    ABSENT,
+    Grid,
+    counted,
+    headline,
+    metric_grid,
+    number,
+    shortened,
+)
+from steelyard.results.findings import STATUS_TITLES, failure_causes, failure_caveat
 
 if TYPE_CHECKING:
     from steelyard.results.result import Result
 
 MOST_LINES = 20
 """Of slices or gates. The summary has them all."""
-_LONGEST_NAME = 60
-_STATUS = {
-    "passed": ("Passed", "bold green"),
-    "too_many_failures": ("Too many rows failed", "bold red"),
-    "gate_failed": ("A gate failed", "bold red"),
-}
 
 
 def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-def say(console: Console, text: str, style: str = "") -> None:
+def print_line(console: Console, text: str, style: str = "") -> None:
     """One line, left whole so that a path in it can be copied."""
     console.print(plain(text, style), soft_wrap=True)
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 3]}..."
 
 
 def print_grid(console: Console, grid: Grid, labels: int = 1) -> None:
@@ -66,12 +65,13 @@ def print_result(console: Console, result: "Result") -> None:
     if summary.get("generation"):
         print_grid(console, _generation_grid(summary["generation"]))
     for line in _failures(summary):
-        say(console, line, "yellow")
+        print_line(console, line, "yellow")
     _print_gates(console, summary.get("gates", []))
     if usage := _usage(summary.get("usage", {})):
-        say(console, usage)
-    verdict, style = _STATUS[summary["status"]]
-    say(console, f"{verdict}. {counted(summary['rows'], 'row')} in {result.run_dir}", style)
+        print_line(console, usage)
+    verdict = STATUS_TITLES[summary["status"]]
+    style = "bold green" if summary["status"] == "passed" else "bold red"
+    print_line(console, f"{verdict}. {counted(summary['rows'], 'row')} in {result.run_dir}", style)
 
 
 def _slice_grid(column: str, values: Mapping[str, Any], metrics: Mapping[str, Any]) -> Grid:
@@ -102,32 +102,23 @@ def _generation_grid(generation: Mapping[str, Any]) -> Grid:
 
 
 def _failures(summary: Mapping[str, Any]) -> Iterator[str]:
-    """Metrics that failed alike, as on an unreadable row, share a line."""
-    causes: dict[tuple[str, int, str], list[str]] = {}
-    for name, own in (summary.get("generation", {}) | summary["metrics"]).items():
-        for kind, rows in own["failures"].items():
-            causes.setdefault((kind, rows, own["failure_examples"][kind]), []).append(name)
-    for (kind, rows, example), names in causes.items():
+    for kind, rows, example, names in failure_causes(summary):
         yield f"{', '.join(names)}: {counted(rows, 'row')} failed as {kind}. Example: {example}"
     for name, own in summary["metrics"].items():
-        if own.get("filtered"):
-            yield (
-                f"{name}: the judge's filter refused {counted(own['filtered'], 'row')}, which are "
-                f"the likeliest defects. Over all rows the defect rate is "
-                f"{interval(own['defect_rate_bounds'])}."
-            )
-        elif own["failed"] and own["scored"] and own["bounds"]:
-            yield f"{name}: with its failed rows, the mean could be {interval(own['bounds'])}."
+        if caveat := failure_caveat(own):
+            yield f"{name}: {caveat}"
 
 
 def _print_gates(console: Console, gates: list[Mapping[str, Any]]) -> None:
     shown = sorted(gates, key=lambda gate: gate["passed"])[:MOST_LINES]
     for gate in shown:
         word, style = ("passed", "green") if gate["passed"] else ("failed", "red")
-        say(console, f"Gate {word}: {gate['message']}", style)
+        print_line(console, f"Gate {word}: {gate['message']}", style)
     if len(gates) > len(shown):
         failed = sum(not gate["passed"] for gate in gates)
-        say(console, f"{failed:,} of {len(gates):,} gates failed. summary.json has them all.")
+        print_line(
+            console, f"{failed:,} of {len(gates):,} gates failed. summary.json has them all."
+        )
 
 
 def _usage(usage: Mapping[str, Any]) -> str:

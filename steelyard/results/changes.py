@@ -1,17 +1,16 @@
 """The rows of a comparison that are worth reading: those that moved most, and those lost."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steelyard.core.values import Row, column_values, for_prompt
+from steelyard.core.values import Row
+from steelyard.results.excerpts import excerpt
 from steelyard.results.pairing import Joined, Side
 from steelyard.stats.exact import Floats
 
 ROWS_LISTED = 10
-LONGEST_TEXT = 2000
 KINDS = ("worsened", "improved", "lost")
 
 
@@ -50,27 +49,5 @@ class Changes:
                 wanted.setdefault(getattr(change, role), []).append((metric, entry))
             for place, row in side.rows_at(list(wanted)):
                 for metric, entry in wanted[place]:
-                    entry |= {"id": row["id"], role: _shown(side, side.names[metric], row)}
+                    entry |= {"id": row["id"], role: excerpt(side.record, side.names[metric], row)}
         return listed
-
-
-def _shown(side: Side, metric: str, row: Row) -> Row:
-    described = side.record.metrics[metric]
-    generated = row.get("generated") or {}
-    generated = generated | (generated.get(described.variant) or {})
-    given = row["input"] or {}
-    texts = {}
-    for field in dict.fromkeys(("prompt", *described.traits.fields, "response")):
-        [read] = column_values([given], side.record.columns.get(field, field), given)
-        if (value := generated.get(field, read)) is not None:
-            texts[field] = for_prompt(value)
-    return _clipped(row["scores"][metric]) | {"texts": _clipped(texts)}
-
-
-def _clipped(values: Mapping[str, Any]) -> Row:
-    return {
-        key: f"{value[:LONGEST_TEXT]}…"
-        if isinstance(value, str) and value[LONGEST_TEXT:]
-        else value
-        for key, value in values.items()
-    }

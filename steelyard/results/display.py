@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 ABSENT = "-"
 
-_SHOWN_BESIDE = {
+SHOWN_BESIDE = {
     "corpus": "corpus",
     "macro_f1": "macro F1",
     "mean_distance": "distance from 0",
@@ -47,6 +47,16 @@ def interval(ends: Sequence[float] | None, sign: str = "") -> str:
     return f"{number(ends[0], sign)} to {number(ends[1], sign)}" if ends else ABSENT
 
 
+def p_value(value: float | None) -> str:
+    if value is None:
+        return ABSENT
+    return "<0.0001" if value < 0.0001 else f"{value:.2g}"
+
+
+def shortened(text: str, longest: int = 60) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}…"
+
+
 def plain_name(name: str, metric: Mapping[str, Any]) -> str:
     """A metric's name without its variant's."""
     return name.removeprefix(f"{metric['variant']}/") if metric.get("variant") else name
@@ -59,7 +69,7 @@ def headline(metric: Mapping[str, Any]) -> str:
 
 def _lines(name: str, metric: Mapping[str, Any]) -> Iterator[Line]:
     yield Line(name, metric["mean"], metric["ci"], f"{metric['scored']:,}", f"{metric['failed']:,}")
-    for key, label in _SHOWN_BESIDE.items():
+    for key, label in SHOWN_BESIDE.items():
         if key in metric:
             yield Line(f"  {label}", metric[key], metric.get(f"{key}_ci"))
     for key, own in metric.get("values", {}).items():

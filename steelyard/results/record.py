@@ -1,6 +1,6 @@
 """run.json: what a run was made from, written before its first row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import msgspec
@@ -16,12 +16,12 @@ class MetricRecord:
     content_hash: str
     traits: Traits
     variant: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, metric: Metric) -> Self:
-        return cls(
-            metric.type, metric.signature, metric.content_hash, metric.traits, metric.variant
-        )
+        identity = (metric.type, metric.signature, metric.content_hash)
+        return cls(*identity, metric.traits, metric.variant, metric.columns)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import html
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -52,10 +52,10 @@ def stored_parts(run: RunFolder) -> Iterator[list[dict[str, Any]]]:
         yield from in_parallel(read_rows, files) if together > 1 else map(read_rows, files)
 
 
-def read_rows(part: Location) -> list[dict[str, Any]]:
+def read_rows(part: Location, only: Sequence[int] | None = None) -> list[dict[str, Any]]:
     try:
-        rows = read_part(part)
-    except ValueError as error:
+        rows = read_part(part, only)
+    except (ValueError, IndexError) as error:
         raise JobError(f"{part} is damaged: {error}") from error
     if not all(row.keys() >= _ROW_KEYS for row in rows):
         raise JobError(f"{part} is damaged: a row lacks its id, input or scores.")

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -111,14 +111,17 @@ def _score_structs(scores: Scores) -> Any:
     return pa.StructArray.from_arrays([values, *arrays], ["value", *types])
 
 
-def read_part(location: Location) -> list[Row]:
+def read_part(location: Location, only: Sequence[int] | None = None) -> list[Row]:
     """The output rows in one file, the same from either format but that Parquet's ids are text."""
     data = location.read()
     if not location.name.endswith(".parquet"):
+        if only is not None:
+            data = b"\n".join(map(data.split(b"\n").__getitem__, only))
         return msgspec.json.Decoder(Row).decode_lines(data)
     import pyarrow.parquet as pq
 
-    rows: list[Row] = pq.read_table(io.BytesIO(data)).to_pylist()
+    table = pq.read_table(io.BytesIO(data))
+    rows: list[Row] = (table if only is None else table.take(only)).to_pylist()
     for row in rows:
         for key in row.keys() & {"input", "generated"}:
             row[key] = msgspec.json.decode(row[key])

@@ -127,7 +127,7 @@ def merit(values: Floats, direction: Direction) -> Floats:
 def _count(
     name: str, scores: Scores, traits: Traits, groups: Mapping[str, Groups], part: Part
 ) -> MetricNotes:
-    notes = MetricNotes(worst=_worst(merit(scores.values, traits.direction), part))
+    notes = MetricNotes(worst=worst_rows(merit(scores.values, traits.direction), part))
     failed = defaultdict(list)
     for index, failure in scores.failures.items():
         failed[failure.kind.value].append(index)
@@ -155,7 +155,7 @@ def _count(
     return notes
 
 
-def _worst(merits: Floats, part: Part) -> list[WorstRow]:
+def worst_rows(merits: Floats, part: Part) -> list[WorstRow]:
     last = min(WORST_ROWS, len(merits)) - 1
     # NaN sorts last, so it is the limit only where every scored row is wanted.
     limit = np.nan_to_num(np.partition(merits, last)[last], nan=np.inf)

@@ -1,0 +1,26 @@
+"""`steelyard report`: write a finished run's report again."""
+
+from typing import Annotated
+
+import typer
+
+from steelyard.cli.terminal import JsonFlag, print_json, printable
+
+
+def report(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder.")],
+    output: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Instead of the run's report.html.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a run's report again, and print its path."""
+    from steelyard.results.report import page_location, rewrite_report
+
+    written = str(
+        rewrite_report(run, None if output is None else page_location(output, "--output"))
+    )
+    if as_json:
+        print_json({"report": written})
+    else:
+        print(printable(written))

@@ -1,0 +1,87 @@
+"""What a summary or a comparison comes to, in the words that the terminal and the report share."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from steelyard.results.display import counted, interval, shortened
+
+STATUS_TITLES = {
+    "passed": "Passed",
+    "too_many_failures": "Too many rows failed",
+    "gate_failed": "A gate failed",
+}
+
+_VERDICTS = ("worse", "better", "inconclusive")
+_MOST_NAMED = 5
+
+
+class Cause(NamedTuple):
+    kind: str
+    rows: int
+    example: str
+    metrics: list[str]
+
+
+class SliceTest(NamedTuple):
+    place: str
+    metric: str
+    test: Mapping[str, Any]
+
+
+def failure_causes(summary: Mapping[str, Any]) -> list[Cause]:
+    """The commonest first. Metrics that failed alike, as on an unreadable row, share a cause."""
+    causes: dict[tuple[str, int, str], list[str]] = {}
+    for name, own in (summary.get("generation", {}) | summary["metrics"]).items():
+        for kind, rows in own["failures"].items():
+            causes.setdefault((kind, rows, own["failure_examples"][kind]), []).append(name)
+    found = (Cause(*cause, names) for cause, names in causes.items())
+    return sorted(found, key=lambda cause: -cause.rows)
+
+
+def failure_caveat(metric: Mapping[str, Any]) -> str | None:
+    """What a metric's failed rows may hide."""
+    if metric.get("filtered"):
+        return (
+            f"The judge's filter refused {counted(metric['filtered'], 'row')}, and refused rows "
+            f"are the likeliest defects. Over all rows the defect rate is "
+            f"{interval(metric['defect_rate_bounds'])}."
+        )
+    if metric["failed"] and metric["scored"] and metric["bounds"]:
+        return f"With its failed rows, the mean could be {interval(metric['bounds'])}."
+    return None
+
+
+def slice_tests(comparison: Mapping[str, Any]) -> list[SliceTest]:
+    """Worse, then better, then the rest, each the clearest first. A slice of all rows is none."""
+
+    def interest(entry: SliceTest) -> tuple[int, float]:
+        p_value = entry.test["uncorrected_p_value"]
+        return _VERDICTS.index(entry.test["verdict"]), 2 if p_value is None else p_value
+
+    found = (
+        SliceTest(f"{column}={shortened(value)}", name, test)
+        for column, values in comparison["slices"].items()
+        for value, own in values.items()
+        if own["rows"] != comparison["rows"]
+        for name, test in own["metrics"].items()
+    )
+    return sorted(found, key=interest)
+
+
+def conclusion(comparison: Mapping[str, Any]) -> tuple[str, str]:
+    """A comparison's verdict, and what it rests on."""
+    verdict = comparison["verdict"]
+    basis = (
+        f"{counted(comparison['rows']['both'], 'row')} paired; "
+        f"p is corrected for {counted(comparison['comparisons'], 'comparison')}."
+    )
+    if verdict == "inconclusive":
+        return "Inconclusive: the candidate is not shown to be better or worse.", basis
+    overall = [name for name, own in comparison["metrics"].items() if own["verdict"] == verdict]
+    where = overall + [
+        f"{name} for {place}"
+        for place, name, test in slice_tests(comparison)
+        if test["verdict"] == verdict and name not in overall
+    ]
+    more = f" and {len(where) - _MOST_NAMED:,} more" if where[_MOST_NAMED:] else ""
+    return f"The candidate is {verdict} on {', '.join(where[:_MOST_NAMED])}{more}.", basis

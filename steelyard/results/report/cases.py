@@ -1,0 +1,93 @@
+"""Single rows, as both kinds of report list them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from steelyard.core.batch import BASELINE, RESPONSE
+from steelyard.core.values import Row, as_label
+from steelyard.results.excerpts import excerpt
+from steelyard.results.record import RunRecord
+from steelyard.results.report.page import field_title, score
+from steelyard.results.result import input_batch
+from steelyard.results.slicing import label_of
+
+Line = list[tuple[str, str]]
+"""Titles and texts that stand side by side."""
+
+_PAIRS = (
+    (BASELINE, RESPONSE),
+    (RESPONSE, "reference"),
+    ("predicted_trajectory", "reference_trajectory"),
+)
+_ROLES = ("baseline", "candidate")
+_MOST_FACTS = 24
+
+
+class Case(NamedTuple):
+    id: str
+    score: str
+    tone: str
+    gist: str
+    """What shows while it is folded."""
+    lines: list[Line]
+    reasons: Line
+    facts: Sequence[tuple[str, str]] = ()
+
+
+def scored_case(record: RunRecord, metric: str, row: Row) -> Case:
+    shown = excerpt(record, metric, row)
+    texts, reason = shown["texts"], _reason(shown)
+    pair = next((pair for pair in _PAIRS if texts.keys() >= set(pair)), ())
+    lines = [[(field_title(name), text)] for name, text in texts.items() if name not in pair]
+    if pair:
+        lines.append([(field_title(name), texts[name]) for name in pair])
+    batch = input_batch([row])
+    facts = [(key, as_label(shown[key])) for key in ("label", "expected") if key in shown]
+    facts += [(column, label_of(batch.column(column)[0])) for column in record.slices]
+    facts += [
+        (name, _outcome(own))
+        for name, own in row["scores"].items()
+        if name != metric and record.metrics[name].traits.kind != "generation"
+    ]
+    is_pair = record.metrics[metric].traits.kind == "pairwise"
+    return Case(
+        id=as_label(row["id"]),
+        score=shown["label"].lower() if is_pair else _outcome(shown),
+        tone="plain",
+        gist=reason or texts.get(RESPONSE, next(iter(texts.values()), "")),
+        lines=lines,
+        reasons=[("explanation", reason)] if reason else [],
+        facts=facts[:_MOST_FACTS],
+    )
+
+
+def changed_case(kind: str, change: Row) -> Case:
+    """One of a comparison's `changed_most`. A text that is the same in both runs shows once."""
+    before, after = (change[role]["texts"] for role in _ROLES)
+    same: list[Line] = []
+    different: list[Line] = []
+    for name in before | after:
+        if before.get(name) == after.get(name):
+            same.append([(field_title(name), after[name])])
+        else:
+            sides = zip(_ROLES, (before, after), strict=True)
+            different.append([(f"{r}: {field_title(name)}", own.get(name, "")) for r, own in sides])
+    reasons = [(f"{role}: explanation", _reason(change[role])) for role in _ROLES]
+    return Case(
+        id=as_label(change["id"]),
+        score=" → ".join(_outcome(change[role]) for role in _ROLES),
+        tone={"worsened": "bad", "improved": "good", "lost": "warn"}[kind],
+        gist=reasons[1][1] or after.get(RESPONSE, ""),
+        lines=same + different,
+        reasons=reasons if any(text for _, text in reasons) else [],
+    )
+
+
+def _outcome(own: Mapping[str, Any]) -> str:
+    return "failed" if own["value"] is None else score(own["value"])
+
+
+def _reason(own: Mapping[str, Any]) -> str:
+    if own["value"] is None and (failure := own.get("failure")):
+        return f"{failure['kind']}: {failure['message']}"
+    return as_label(own.get("explanation") or "")

@@ -1,0 +1,61 @@
+"use strict";
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+// Full-width and half-width forms, and upper and lower case, find each other.
+const folded = (text) => text.normalize("NFKC").toLowerCase();
+
+function makeSearchable(section) {
+  const input = section.querySelector("input");
+  const tabs = all(".tabs button", section);
+  const lists = all(".cases", section);
+  const rows = lists.map((list) => all("details", list).map((row) => {
+    const parts = all(".tag, .id, .texts p, .facts b", row);
+    return { row, text: folded(parts.map((part) => part.textContent).join("\n")) };
+  }));
+  let chosen = 0;
+
+  function show(mayMove) {
+    const words = folded(input.value).split(/\s+/);
+    const counts = rows.map((own) => {
+      for (const { row, text } of own) row.hidden = !words.every((word) => text.includes(word));
+      return own.filter(({ row }) => !row.hidden).length;
+    });
+    if (mayMove && !counts[chosen] && counts.some(Boolean)) chosen = counts.findIndex(Boolean);
+    tabs.forEach((tab, index) => {
+      tab.setAttribute("aria-pressed", index === chosen);
+      tab.lastElementChild.textContent = counts[index];
+      lists[index].hidden = index !== chosen || !counts[index];
+    });
+    section.querySelector("#no-match").hidden = counts[chosen] > 0;
+  }
+
+  input.addEventListener("input", () => show(true));
+  tabs.forEach((tab, index) => tab.addEventListener("click", () => {
+    chosen = index;
+    show(false);
+  }));
+  section.classList.add("searchable");
+  section.querySelector(".finder").hidden = false;
+  show(false);
+}
+
+function makeSortable(table) {
+  const headings = all("thead th", table);
+  headings.forEach((heading, column) => {
+    const button = document.createElement("button");
+    button.append(...heading.childNodes);
+    heading.append(button);
+    button.addEventListener("click", () => {
+      const sign = heading.ariaSort === "ascending" ? -1 : 1;
+      for (const other of headings) other.ariaSort = null;
+      heading.ariaSort = sign > 0 ? "ascending" : "descending";
+      const key = (line) => sign * Number(line.cells[column].dataset.key);
+      const order = (a, b) => isNaN(key(a)) - isNaN(key(b)) || key(a) - key(b) || 0;
+      table.tBodies[0].append(...all("tbody tr", table).sort(order));
+    });
+  });
+}
+
+all("#rows").forEach(makeSearchable);
+all(".sortable").forEach(makeSortable);

@@ -1,0 +1,116 @@
+"""From a template to a page that is small enough to send, and in which users' text stays text."""
+
+import base64
+import functools
+import hashlib
+import math
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from steelyard.core.batch import BASELINE
+from steelyard.core.errors import JobError
+from steelyard.core.values import as_label
+from steelyard.results import display
+from steelyard.results.excerpts import LONGEST_TEXT
+from steelyard.results.tally import WORST_ROWS
+from steelyard.storage.location import Location
+
+MOST_BYTES = 2_000_000
+
+_HERE = Path(__file__).parent
+_KANA = re.compile("[\u3041-\u30ff\uff66-\uff9f]")
+# Control characters but white space, those that reverse the text's direction, and surrogates.
+_HIDDEN = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Room(NamedTuple):
+    """How much a page shows."""
+
+    rows: int
+    """For each metric."""
+    characters: int
+    """Of each text."""
+    lines: int
+    """Of each table."""
+
+
+_ROOMS = [
+    Room(WORST_ROWS, LONGEST_TEXT, 100),
+    Room(WORST_ROWS, 800, 50),
+    Room(10, 400, 25),
+    Room(3, 200, 10),
+    Room(1, 100, 3),
+    Room(0, 100, 0),
+]
+
+
+def page_location(uri: str, flag: str) -> Location:
+    """Where a user wants a page. The suffix keeps a slip from overwriting data."""
+    if not uri.lower().endswith((".html", ".htm")):
+        raise JobError(f"{flag}: '{uri}' is no name for a web page. End it with .html.")
+    return Location.parse(uri)
+
+
+def render(template: str, content: Callable[[Room], Mapping[str, Any]]) -> bytes:
+    """The fullest page within `MOST_BYTES`, or else the barest."""
+    for room in _ROOMS:
+        text = _environment().get_template(template).render(content(room), room=room)
+        page = _HIDDEN.sub(lambda match: ascii(match[0])[1:-1], text).encode()
+        if len(page) <= MOST_BYTES:
+            break
+    return page
+
+
+@functools.cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
+    )
+    style, script = ((_HERE / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals |= {"style": Markup(style), "script": Markup(script), "digest": digest}
+    shared = (display.counted, display.interval, display.number, display.p_value, display.shortened)
+    own = (field_title, language, minute, percent, score, thousands)
+    environment.filters |= {function.__name__: function for function in (*shared, *own, as_label)}
+    return environment
+
+
+def language(text: str) -> str:
+    """Marked as Japanese, kanji take their Japanese forms and lines break by its rules."""
+    return "ja" if _KANA.search(text) else ""
+
+
+def field_title(field: str) -> str:
+    return "baseline response" if field == BASELINE else field.replace("_", " ")
+
+
+def minute(created: str) -> str:
+    return f"{created[:16].replace('T', ' ')} UTC"
+
+
+def percent(share: float | None) -> str:
+    """Never 0% or 100% for what is not."""
+    if share is None:
+        return display.ABSENT
+    gap = min(share, 1 - share)
+    decimals = max(1, -math.floor(math.log10(gap * 100))) if gap > 0 else 0
+    return f"{share:.{decimals}%}".replace(".0%", "%")
+
+
+def score(value: float | None) -> str:
+    """As `number`, without zeros at the end."""
+    return re.sub(r"\.0*$|(\.\d*[1-9])0+$", r"\1", display.number(value))
+
+
+def thousands(count: int) -> str:
+    return f"{count:,}"

@@ -1,0 +1,199 @@
+"""A run's report.html."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from steelyard.core.values import Row
+from steelyard.metrics.base import Traits
+from steelyard.results import findings
+from steelyard.results.display import SHOWN_BESIDE, counted, headline, interval, number, plain_name
+from steelyard.results.record import RunRecord
+from steelyard.results.report import lowest
+from steelyard.results.report.cases import scored_case
+from steelyard.results.report.page import Room, percent, render, score
+from steelyard.results.report.plots import Axis, Bar, bars
+from steelyard.results.result import check_rows, finished_run
+from steelyard.results.summary import Summary
+from steelyard.results.tally import PAIR_RATES, Tally
+from steelyard.storage.location import Entry, Location
+from steelyard.storage.run_folder import RunFolder, read_json
+
+_WAYS = {"higher": "higher is better", "lower": "lower is better", "zero": "nearer 0 is better"}
+_RATES = {*PAIR_RATES, "position_consistency", "defect_rate"}
+
+
+def write_report(run: RunFolder, summary: Summary, tally: Tally | None = None) -> None:
+    """The tally knows the lowest of all rows. Without it, only some files are searched for them."""
+    record, parts = RunRecord.load(run), run.parts()
+    if tally is None:
+        found = lowest.search(lowest.some_of(parts), _traits(record, summary))
+    else:
+        found = lowest.from_tally(tally)
+    run.report.write(_page(run, record, summary, parts, found))
+
+
+def rewrite_report(path: str | os.PathLike[str], target: Location | None = None) -> Location:
+    """From a finished run's files. All its rows are searched, a file at a time."""
+    run = finished_run(path)
+    summary, record, parts = read_json(run.summary), RunRecord.load(run), run.parts()
+    found = lowest.search(parts, _traits(record, summary))
+    check_rows(run, found.rows, summary["rows"])
+    target = target or run.report
+    target.write(_page(run, record, summary, parts, found))
+    return target
+
+
+class Figure(NamedTuple):
+    """One statistic, as numbers to plot and as text."""
+
+    title: str
+    value: float | None
+    ends: Sequence[float] | None
+    is_rate: bool
+
+    @property
+    def text(self) -> str:
+        return percent(self.value) if self.is_rate else number(self.value)
+
+    @property
+    def interval(self) -> str:
+        if not self.ends:
+            return ""
+        return " to ".join(map(percent, self.ends)) if self.is_rate else interval(self.ends)
+
+
+class Panel(NamedTuple):
+    """One metric, of one variant if there are any."""
+
+    name: str
+    summary: Summary
+    main: Figure
+    others: list[Figure]
+    bars: list[Bar]
+    caveat: str | None
+
+
+class Card(NamedTuple):
+    name: str
+    traits: Traits
+    way: str
+    axis: Axis
+    panels: list[Panel]
+
+
+class SliceTable(NamedTuple):
+    column: str
+    values: int
+    lines: list[tuple[str, int, list[tuple[Figure, int]]]]
+    """Each value shown, its rows, and each metric's figure and failed rows."""
+    axes: list[Axis]
+
+
+def _traits(record: RunRecord, summary: Summary) -> dict[str, Traits]:
+    return {name: record.metrics[name].traits for name in summary["metrics"]}
+
+
+def _page(
+    run: RunFolder,
+    record: RunRecord,
+    summary: Summary,
+    parts: Sequence[Entry],
+    found: lowest.Search,
+) -> bytes:
+    cards = _cards(summary, record)
+    panels = [panel for card in cards for panel in card.panels]
+    rows: dict[str, list[Row]] = lowest.fetch(found, parts, _traits(record, summary))
+    cases = {own.name: [scored_case(record, own.name, r) for r in rows[own.name]] for own in panels}
+    fixed = {
+        "id": run.id,
+        "record": record,
+        "summary": summary,
+        "title": findings.STATUS_TITLES[summary["status"]],
+        "reason": _reason(summary),
+        "gates": sorted(summary.get("gates", []), key=lambda gate: gate["passed"]),
+        "cards": cards,
+        "panels": panels,
+        "causes": findings.failure_causes(summary),
+        "searched": found.rows,
+    }
+
+    def content(room: Room) -> dict[str, Any]:
+        slices = summary["slices"].items() if panels and room.lines else ()
+        return fixed | {
+            "slices": [_slice_table(column, values, cards, room) for column, values in slices],
+            "cases": {name: own[: room.rows] for name, own in cases.items() if own[: room.rows]},
+        }
+
+    return render("run.html", content)
+
+
+def _reason(summary: Summary) -> str:
+    gates = summary.get("gates", [])
+    failed = sum(not gate["passed"] for gate in gates)
+    words = "The job sets no gates."
+    if gates:
+        count, verb = (failed, "failed") if failed else (len(gates), "passed")
+        words = f"{count:,} of {counted(len(gates), 'gate')} {verb}."
+    measured = summary.get("generation", {}) | summary["metrics"]
+    name = max(measured, key=lambda name: measured[name]["failed"], default=None)
+    if name is None or not (rows := measured[name]["failed"]):
+        return f"{words} No row failed."
+    share = percent(rows / summary["rows"])
+    if summary["status"] == "too_many_failures":
+        return f"{name} failed on {share} of the rows, more than the job allows. {words}"
+    return f"{words} No metric failed on more than {counted(rows, 'row')} ({share})."
+
+
+def _figure(metric: Summary, key: str) -> Figure:
+    ends = metric.get("ci" if key == "mean" else f"{key}_ci")
+    return Figure(SHOWN_BESIDE.get(key, key), metric[key], ends, key in _RATES)
+
+
+def _cards(summary: Summary, record: RunRecord) -> list[Card]:
+    """A card for each metric, with its variants on one axis."""
+    families: dict[str, dict[str, Summary]] = {}
+    for name, own in summary["metrics"].items():
+        families.setdefault(plain_name(name, own), {})[name] = own
+    cards = []
+    for family, members in families.items():
+        traits = record.metrics[next(iter(members))].traits
+        extremes = (own[end] for own in members.values() for end in ("min", "max"))
+        axis = Axis.around([*(traits.scale or ()), *extremes])
+        scale = f"{' to '.join(map(score, traits.scale))}, " if traits.scale else ""
+        panels = [_panel(name, own, axis) for name, own in members.items()]
+        cards.append(Card(family, traits, scale + _WAYS[traits.direction], axis, panels))
+    return cards
+
+
+def _panel(name: str, metric: Summary, axis: Axis) -> Panel:
+    main = headline(metric)
+    keys = [key for key in ("mean", *SHOWN_BESIDE) if key != main and metric.get(key) is not None]
+    others = [_figure(metric, key) for key in keys]
+    others += [
+        _figure(own, "mean")._replace(title=key) for key, own in metric.get("values", {}).items()
+    ]
+    drawn = bars(metric["distribution"], axis) if metric["distribution"] else []
+    return Panel(
+        name, metric, _figure(metric, main), others, drawn, findings.failure_caveat(metric)
+    )
+
+
+def _slice_table(
+    column: str, values: Mapping[str, Summary], cards: Sequence[Card], room: Room
+) -> SliceTable:
+    largest = set(sorted(values, key=lambda value: -values[value]["rows"])[: room.lines])
+    shown = {value: own for value, own in values.items() if value in largest}
+    cells: dict[str, list[tuple[Figure, int]]] = {value: [] for value in shown}
+    axes = []
+    for card in cards:
+        figures = [panel.main for panel in card.panels]
+        for panel in card.panels:
+            for value, own in shown.items():
+                metric = own["metrics"][panel.name]
+                figures.append(_figure(metric, headline(metric)))
+                cells[value].append((figures[-1], metric["failed"]))
+        marks = (mark for own in figures for mark in (own.value, *(own.ends or ())))
+        axes += [Axis.around(marks)] * len(card.panels)
+    lines = [(value, own["rows"], cells[value]) for value, own in shown.items()]
+    return SliceTable(column, len(values), lines, axes)
