@@ -64,6 +64,10 @@ class Description:
     short_prompt: str | None = None
 
     @property
+    def needs_judge(self) -> bool:
+        return self.prompt is not None
+
+    @property
     def inputs_in_words(self) -> str:
         needed = [" or ".join(filter(None, [n, self.fallbacks.get(n)])) for n in self.inputs]
         optional = [n for n in self.optional_inputs if n not in self.fallbacks.values()]
@@ -77,14 +81,14 @@ class Description:
 
 
 def built_in() -> list[Description]:
-    described = map(_built_in, built_in_names())
+    described = map(built_in_metric, built_in_names())
     return sorted(described, key=lambda metric: GROUPS.index(metric.group))
 
 
 def describe(reference: str, library: Library) -> Description:
     """Anything that a job can name as a metric."""
     if reference in built_in_names():
-        return _built_in(reference)
+        return built_in_metric(reference)
     rubric = own_rubric(reference, library)
     if is_rubric_file(reference):
         return _of(rubric, "file", own_rubric_options(rubric))
@@ -96,7 +100,7 @@ def stored(version: Version) -> Description:
     return replace(described, version=version.number)
 
 
-def _built_in(name: str) -> Description:
+def built_in_metric(name: str) -> Description:
     if name in SETS:
         return _set(name)
     if name in rubric_names():
@@ -114,7 +118,7 @@ def _built_in(name: str) -> Description:
 
 
 def _set(name: str) -> Description:
-    members = [_built_in(member) for member in SETS[name]]
+    members = [built_in_metric(member) for member in SETS[name]]
     return Description(
         name,
         "set",

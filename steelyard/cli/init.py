@@ -1,0 +1,190 @@
+"""`steelyard init`: a first job file for a dataset."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from steelyard.cli.terminal import JsonFlag, print_json, say
+from steelyard.core.errors import JobError
+
+if TYPE_CHECKING:
+    from steelyard.core.model_settings import Judge
+    from steelyard.pipeline.proposal.job_file import Proposal
+    from steelyard.pipeline.proposal.sample import Sample
+    from steelyard.storage.location import Location
+
+T = TypeVar("T")
+
+NO_JUDGE = "none"
+
+
+def init(
+    datasets: Annotated[
+        list[str], typer.Argument(metavar="DATASET...", help="Files, folders or globs.")
+    ],
+    job: Annotated[str, typer.Option(metavar="FILE", help="The job file to write.")] = "job.yaml",
+    maps: Annotated[
+        list[str] | None,
+        typer.Option("--map", metavar="FIELD=COLUMN", help="A field's column. Repeatable."),
+    ] = None,
+    scenario: Annotated[
+        str | None,
+        typer.Option(
+            help="qa, rag, summarization, translation, classification, chat, pairwise, tools, "
+            "agent, text or safety. By default what the columns suggest."
+        ),
+    ] = None,
+    judge: Annotated[
+        str | None, typer.Option(metavar="PROVIDER[:MODEL]", help="For metrics that ask a model.")
+    ] = None,
+    judge_url: Annotated[str | None, typer.Option(metavar="URL", help="Its server.")] = None,
+    encoding: Annotated[str, typer.Option(help="Of text files, such as cp932.")] = "utf-8",
+    force: Annotated[bool, typer.Option("--force", help="Replace the job file.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Look at a dataset, propose a mapping and metrics, and write a commented job file."""
+    from steelyard.core.job import Dataset
+    from steelyard.pipeline.proposal import scenarios
+    from steelyard.pipeline.proposal.job_file import Proposal
+    from steelyard.pipeline.proposal.sample import Sample
+    from steelyard.storage.location import Location
+
+    file = _new_file(job, force)
+    given = _columns(maps or [])
+    uris = [str(Location.parse(uri)) for uri in datasets]
+    dataset = Dataset.parse({"uris": uris, "columns": given, "encoding": encoding})
+    sample = Sample.of(dataset, say)
+    asks = sys.stdin.isatty() and sys.stderr.isatty() and not as_json
+
+    mapping = _ask_mapping(sample, given) if asks else sample.mapping(given)
+    if scenario is None:
+        scenario = _ask_scenario(sample, mapping) if asks else scenarios.likeliest(sample, mapping)
+    metrics = scenarios.metrics_of(scenario, sample, mapping)
+    judged = [metric.name for metric in metrics if metric.needs_judge]
+    usual = "local" if len(judged) == len(metrics) else NO_JUDGE
+    if asks and judged and judge is None:
+        question = f"Judge for {', '.join(judged)} (PROVIDER:MODEL, local or {NO_JUDGE})"
+        chosen = _ask(question, usual, lambda answer: _judge(answer, judge_url, usual))
+    else:
+        chosen = _judge(judge or usual, judge_url, usual)
+
+    written = {
+        "uris": [_seen_from(file.parent, uri) for uri in datasets],
+        "columns": mapping,
+        "slices": sample.slices(mapping),
+    }
+    proposal = Proposal(sample, dataset.model_copy(update=written), scenario, metrics, chosen)
+    file.write(proposal.as_yaml().encode())
+    _report(proposal, job, as_json)
+
+
+def _new_file(job: str, force: bool) -> "Location":
+    from steelyard.storage.location import Location
+
+    file = Location.parse(job)
+    if not file.name.lower().endswith((".yaml", ".yml")):
+        raise JobError(f"--job: '{job}' must end in .yaml, since the file has comments.")
+    if file.exists() and not force:
+        raise JobError(f"{job} is there already. Name another with --job, or add --force.")
+    return file
+
+
+def _seen_from(folder: "Location", uri: str) -> str:
+    from steelyard.storage.location import Location
+
+    location = Location.parse(uri)
+    is_relative = location.is_local and not os.path.isabs(os.path.expanduser(uri))
+    if is_relative and folder.is_local:
+        return os.path.relpath(location.path, folder.path)
+    return str(location)
+
+
+def _columns(pairs: Iterable[str]) -> dict[str, str]:
+    columns = {}
+    for pair in pairs:
+        field, _, column = pair.partition("=")
+        if not column.strip():
+            raise JobError(f"'{pair}' is no mapping. Give FIELD=COLUMN, such as response=answer.")
+        columns[field.strip()] = column.strip()
+    return columns
+
+
+def _judge(short_form: str, url: str | None, usual: str) -> "Judge | None":
+    from steelyard.core.model_settings import Judge, model_block
+
+    if url and short_form in (NO_JUDGE, "local"):
+        raise JobError("--judge-url needs a hosted judge, such as --judge openai:MODEL.")
+    if short_form == NO_JUDGE:
+        if usual != NO_JUDGE:
+            raise JobError("Every metric of this scenario needs a judge, such as local.")
+        return None
+    judge = Judge.parse(model_block(short_form) | {"base_url": url}, "judge")
+    if judge.provider != "local" and not judge.model:
+        raise JobError(f"The judge needs a model. Give {judge.provider}:MODEL.")
+    return judge
+
+
+def _ask(question: str, default: str, read: Callable[[str], T]) -> T:
+    while True:
+        answer = typer.prompt(question, default=default, show_default=bool(default), err=True)
+        try:
+            return read(answer.strip())
+        except JobError as error:
+            say(str(error))
+
+
+def _ask_mapping(sample: "Sample", given: Mapping[str, str]) -> dict[str, str]:
+    from steelyard.pipeline.proposal import scenarios
+
+    chosen = dict(given)
+
+    def is_accepted(answer: str) -> bool:
+        change = _columns([answer] if answer else [])
+        mapping = sample.mapping(chosen | change)
+        chosen.update(change)
+        return not answer and bool(scenarios.likeliest(sample, mapping))
+
+    say(f"Columns: {', '.join(sample.columns)}")
+    while True:
+        mapping = sample.mapping(chosen)
+        say(f"Fields: {_in_words(mapping)}")
+        if _ask("Press Enter to accept, or give FIELD=COLUMN", "", is_accepted):
+            return mapping
+
+
+def _ask_scenario(sample: "Sample", mapping: Mapping[str, str]) -> str:
+    from steelyard.pipeline.proposal import scenarios
+
+    def checked(name: str) -> str:
+        scenarios.metrics_of(name, sample, mapping)
+        return name
+
+    for name in scenarios.possible(mapping):
+        say(f"  {name:16}{scenarios.SCENARIOS[name].about}")
+    return _ask("Scenario", scenarios.likeliest(sample, mapping), checked)
+
+
+def _in_words(mapping: Mapping[str, str]) -> str:
+    return ", ".join(f"{field}={column}" for field, column in mapping.items()) or "none"
+
+
+def _report(proposal: "Proposal", job: str, as_json: bool) -> None:
+    columns = proposal.dataset.columns
+    names = [metric.name for metric in proposal.active]
+    say(f"Wrote {job} for the scenario {proposal.scenario}.")
+    say(f"Fields: {_in_words(columns)}")
+    say(f"Metrics: {', '.join(names)}")
+    if proposal.judge:
+        say(f"Judge: {proposal.judge.provider}")
+    elif left_out := [metric.name for metric in proposal.metrics if metric.needs_judge]:
+        say(f"Left as comments until the job names a judge: {', '.join(left_out)}")
+    for gap in proposal.gaps():
+        say(gap)
+    say(f"Next: steelyard run {shlex.quote(job)}")
+    if as_json:
+        facts = {"job": job, "scenario": proposal.scenario, "columns": columns, "metrics": names}
+        print_json(facts | {"slices": proposal.dataset.slices})

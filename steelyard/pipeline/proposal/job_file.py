@@ -1,0 +1,121 @@
+"""A proposed job as YAML with comments."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from steelyard.core.job import DEFAULT_OUTPUT, Dataset
+from steelyard.core.model_settings import Judge
+from steelyard.core.values import is_missing
+from steelyard.metrics.catalogue import Description
+from steelyard.pipeline.proposal.sample import Sample
+from steelyard.pipeline.proposal.scenarios import SCENARIOS
+
+_BARE = re.compile(r"[^\W\d_][\w./*-]*")
+_KEYWORDS = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
+_MOST_COLUMNS_LISTED = 30
+
+
+@dataclass(frozen=True)
+class Proposal:
+    sample: Sample
+    dataset: Dataset
+    """With its URIs as the job file's folder sees them, and a column for each field."""
+    scenario: str
+    metrics: list[Description]
+    judge: Judge | None
+
+    @property
+    def active(self) -> list[Description]:
+        """Without a judge, the metrics that need one are written as comments."""
+        return [metric for metric in self.metrics if self.judge or not metric.needs_judge]
+
+    def gaps(self) -> list[str]:
+        """A sentence for each input that some rows lack."""
+        sentences = []
+        for field in dict.fromkeys(field for metric in self.active for field in metric.inputs):
+            values = self.sample.values(self.dataset.columns[field])
+            if lacking := sum(is_missing(field, value) for value in values):
+                sentences.append(
+                    f"{lacking:,} of the {len(values):,} rows looked at have no {field}. "
+                    "They count as failed, against max_failure_rate."
+                )
+        return sentences
+
+    def as_yaml(self) -> str:
+        head = [
+            f"# Scenario {self.scenario}: {SCENARIOS[self.scenario].about}.",
+            "# `steelyard plan` checks this file, and `steelyard run` runs it.",
+            "# Relative paths start from its folder.",
+        ]
+        parts = [head, self._dataset(), self._metrics(), self._judge(), self._rest()]
+        return "\n\n".join("\n".join(lines) for lines in parts) + "\n"
+
+    def _dataset(self) -> Iterator[str]:
+        dataset = self.dataset
+        yield "dataset:"
+        yield f"  uris: {_list(dataset.uris)}"
+        if dataset.encoding != "utf-8":
+            yield f"  encoding: {_text(dataset.encoding)}"
+        yield "  columns:  # field: column"
+        yield from _block(dataset.columns, indent=4)
+        if dataset.slices:
+            yield f"  slices: {_list(dataset.slices)}  # a summary for each of their values"
+        if self.sample.cluster:
+            why = "rows that share it are not independent"
+            yield f"  # cluster: {_text(self.sample.cluster)}  # {why}"
+        used = {*dataset.columns.values(), *dataset.slices}
+        if others := [column for column in self.sample.columns if column not in used]:
+            more = " and more" * (len(others) > _MOST_COLUMNS_LISTED)
+            yield f"  # Other columns: {_list(others[:_MOST_COLUMNS_LISTED])}{more}"
+
+    def _metrics(self) -> Iterator[str]:
+        yield "metrics:  # `steelyard metrics list` has the others"
+        for metric in self.metrics:
+            yield f"  {'# ' * (metric not in self.active)}- {metric.name}  # {metric.description}"
+
+    def _judge(self) -> Iterator[str]:
+        if self.judge is None:
+            yield "# Metrics that ask a model need a judge:"
+            yield "# judge: {provider: openai, model: MODEL}  # or azure, vertex, gemini, local"
+            return
+        yield "judge:"
+        yield from _block(self.judge.identity(), indent=2)
+        if self.judge.provider == "local":
+            yield "  # A small model, which needs the `local` extra and is downloaded on first use."
+            yield "  # The other providers are openai, azure, vertex and gemini."
+        else:
+            yield "  # The key comes from the provider's usual environment variable."
+            yield "  # rpm: 600  # your quota of calls a minute, for the whole job"
+
+    def _rest(self) -> Iterator[str]:
+        first = self.active[0]
+        low, high = first.scale or (0, 1)
+        limit = f"{'max' if first.direction == 'lower' else 'min'}: {(low + high) / 2:g}"
+        yield "# gates:  # exit 4 if a mean is beyond its limit"
+        yield f"#   - {{metric: {first.name}, {limit}}}"
+        yield from (f"# {gap}" for gap in self.gaps())
+        yield "# max_failure_rate: 0.01  # exit 3 if a metric fails on more of the rows"
+        yield f"output: {DEFAULT_OUTPUT}  # a folder, gs:// or s3://"
+
+
+def _block(entries: Mapping[str, str], indent: int) -> Iterator[str]:
+    return (f"{' ' * indent}{key}: {_text(value)}" for key, value in entries.items())
+
+
+def _list(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(_text, texts))}]"
+
+
+def _text(text: str) -> str:
+    """Any text on one line, so that it is also safe in a comment. A YAML writer may fold it."""
+    if _BARE.fullmatch(text) and text.lower() not in _KEYWORDS:
+        return text
+    return f'"{"".join(map(_character, text))}"'
+
+
+def _character(character: str) -> str:
+    if character == '"':
+        return r"\""
+    # YAML's escapes include all of Python's.
+    return character if character.isprintable() and character != "\\" else ascii(character)[1:-1]

@@ -1,0 +1,171 @@
+"""What the first rows of a dataset say about its columns."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+from steelyard.core import chat
+from steelyard.core.batch import BASELINE, RESPONSE
+from steelyard.core.errors import JobError, alternatives
+from steelyard.core.job import Dataset
+from steelyard.core.scores import RowError
+from steelyard.core.values import Row, as_label, column_values, is_blank, plain_name
+from steelyard.metrics import tool_calls
+from steelyard.metrics.trajectory import PREDICTED, REFERENCE
+from steelyard.storage.listing import list_files
+from steelyard.storage.survey import survey
+
+# Likeliest first. Beside a `prediction`, an `answer` is the right answer, so it stands in both.
+_OTHER_NAMES = {
+    RESPONSE: "prediction model_response model_output generated_text generation completion output "
+    "candidate hypothesis mt answer translation summary 応答 出力 予測 回答 訳文 要約",
+    "reference": "references ground_truth gold expected expected_output expected_answer "
+    "reference_answer target ref answers answer translation summary 正解 模範解答 参照 参照訳 回答",
+    "prompt": "question query instruction user_input input 質問 指示 プロンプト 入力",
+    "context": "contexts retrieved_contexts passage passages documents document article "
+    "文脈 コンテキスト 本文",
+    "source": "src source_text 原文",
+    "history": "chat_history conversation_history 履歴 会話履歴",
+    BASELINE: "baseline_response baseline",
+    PREDICTED: "trajectory",
+    REFERENCE: "expected_trajectory",
+}
+FIELDS = tuple(_OTHER_NAMES)
+_NAMES = {field: (field, *others.split()) for field, others in _OTHER_NAMES.items()}
+_KNOWN_NAMES = frozenset(name for names in _NAMES.values() for name in names)
+_LABEL_NAMES = ("label", "gold_label", "class", "ラベル")
+_CLUSTER_NAMES = ("doc_id", "document_id", "conversation_id", "session_id")
+_WRAPPERS = ("text", "content")
+
+_ROWS_LOOKED_AT = 2000
+_DEEPEST_PATH = 3
+_MOST_GROUPS = 20
+_LONGEST_GROUP_NAME = 40
+_MOST_SLICES = 3
+
+
+class Sample:
+    def __init__(self, rows: list[Row]) -> None:
+        self.rows = rows
+        self._keys = dict.fromkeys(key for row in rows for key in row)
+
+    @classmethod
+    def of(cls, dataset: Dataset, note: Callable[[str], None]) -> Self:
+        expected = {*dataset.columns.values(), *_KNOWN_NAMES}
+        rows = survey(list_files(dataset, note), expected).sample
+        # Spread over all that was read, since files are often sorted by system or by topic.
+        step = max(1, len(rows) / _ROWS_LOOKED_AT)
+        return cls([rows[int(n * step)] for n in range(min(len(rows), _ROWS_LOOKED_AT))])
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """With dotted paths for what is nested, the shallowest first."""
+        paths = {path: None for row in self.rows for path in _paths(row) if all(path)}
+        return [".".join(path) for path in sorted(paths, key=len)]
+
+    def values(self, column: str) -> list[Any]:
+        return column_values(self.rows, column, self._keys)
+
+    def filled(self, column: str) -> list[Any]:
+        return [value for value in self.values(column) if not is_blank(value)]
+
+    def mapping(self, given: Mapping[str, str]) -> dict[str, str]:
+        """A column for each field that has one: as given, or else going by the names."""
+        for field, column in given.items():
+            self._check(field, column)
+        mapping = dict(given)
+        # A column that bears a field's own name is never another field's.
+        for field, names in [*((field, (field,)) for field in FIELDS), *_NAMES.items()]:
+            free = (c for c in self._named(names) if c not in mapping.values())
+            fitting = (column for column in free if self._can_be(field, column))
+            if field not in mapping and (found := next(fitting, None)):
+                mapping[field] = found
+        if RESPONSE in mapping and "reference" not in mapping:
+            # A label is the right answer of a classifier, but elsewhere someone's verdict.
+            for column in self._named(_LABEL_NAMES):
+                if column not in mapping.values() and self.are_labels(mapping[RESPONSE], column):
+                    mapping.setdefault("reference", column)
+        return {field: mapping[field] for field in FIELDS if field in mapping}
+
+    def slices(self, mapping: Mapping[str, str]) -> list[str]:
+        """The columns that put the rows into a few named groups."""
+        free = (column for column in self.columns if column not in mapping.values())
+        named = (c for c in free if c != self.cluster and any(map(_is_word, self.filled(c))))
+        return [column for column in named if len(self._groups(column)) > 1][:_MOST_SLICES]
+
+    @cached_property
+    def cluster(self) -> str | None:
+        for column in self._named(_CLUSTER_NAMES):
+            names = list(map(as_label, self.filled(column)))
+            if 1 < len(set(names)) < len(names):
+                return column
+        return None
+
+    def are_labels(self, responses: str, references: str) -> bool:
+        """Whether the references are a few labels, and most responses are among them."""
+        labels = {label.strip().casefold() for label in self._groups(references)}
+        given = [as_label(value).strip().casefold() for value in self.filled(responses)]
+        return 2 * sum(label in labels for label in given) > len(given)
+
+    def are_tool_calls(self, column: str) -> bool:
+        values = self.filled(column)
+        return 2 * sum(map(_is_tool_call, values)) > len(values)
+
+    def _check(self, field: str, column: str) -> None:
+        if field not in FIELDS:
+            raise JobError(f"'{field}' is no field. {alternatives(field, FIELDS, 'fields')}")
+        if all(value is None for value in self.values(column)):
+            listed = alternatives(column, self.columns, "columns")
+            raise JobError(f"{field}: no row has a value in the column '{column}'. {listed}")
+
+    def _named(self, names: Iterable[str]) -> list[str]:
+        return [column for name in names for column in self.columns if _name_of(column) == name]
+
+    def _can_be(self, field: str, column: str) -> bool:
+        # A `source` with a few short values says where a row came from.
+        if field == "source" and self._groups(column):
+            return False
+        return bool(self.filled(column))
+
+    def _groups(self, column: str) -> set[str]:
+        """A column's values, if they are few, short and repeated."""
+        values = self.filled(column)
+        if any(isinstance(value, dict | list) for value in values):
+            return set()
+        groups = set(map(as_label, values))
+        are_few = len(groups) <= min(_MOST_GROUPS, len(values) / 2)
+        return groups if are_few and all(len(g) <= _LONGEST_GROUP_NAME for g in groups) else set()
+
+
+def _paths(row: Row, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    for key, value in row.items():
+        path = (*above, key)
+        if isinstance(value, dict) and len(path) < _DEEPEST_PATH and not _is_one_value(value):
+            yield from _paths(value, path)
+        elif value is not None:
+            yield path
+        # Messages under a field's name, such as a history, are that field as a whole.
+        if chat.is_conversation(value) and plain_name(key) not in _KNOWN_NAMES:
+            yield from ((*path, turn) for turn in chat.TURNS)
+
+
+def _is_one_value(value: Row) -> bool:
+    return chat.is_message(value) or "tool_calls" in value or _is_tool_call(value)
+
+
+def _is_tool_call(value: Any) -> bool:
+    try:
+        return bool(tool_calls.expected_with_objects("", value))
+    except (RowError, RecursionError):
+        return False
+
+
+def _name_of(column: str) -> str:
+    """'inputs.Question' is a question, and 'answer.text' an answer."""
+    *above, last = map(plain_name, column.split("."))
+    return above[-1] if above and last in _WRAPPERS else last
+
+
+def _is_word(value: Any) -> bool:
+    """In a CSV file a score is text too."""
+    return isinstance(value, str) and any(map(str.isalpha, value))

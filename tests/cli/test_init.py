@@ -1,0 +1,254 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from steelyard.cli.init import init
+from steelyard.core.documents import parse_document
+from steelyard.core.errors import JobError
+from steelyard.core.job import Job
+from steelyard.metrics.registry import build_metrics
+from steelyard.pipeline.proposal.scenarios import SCENARIOS
+from tests.support.data import write_jsonl
+
+app = typer.Typer()
+app.command()(init)
+
+CALL = {"name": "search", "arguments": {"query": "tyres"}}
+CHAT = [
+    {"role": role, "content": text}
+    for role, text in zip(["user", "assistant"] * 2, ["Hi", "Hello", "Why?", "So."], strict=True)
+]
+QA = {"question": "Why?", "answer": "Because.", "ground_truth": "For a reason."}
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def written(file="job.yaml"):
+    job = Job.parse(parse_document(Path(file).read_bytes(), file))
+    assert build_metrics(job.metrics, job.judge)
+    return job
+
+
+def names(job):
+    return [block["type"] for block in job.metrics]
+
+
+def invoke(*arguments):
+    result = CliRunner().invoke(app, [*arguments, "--json"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def propose(rows, *arguments):
+    write_jsonl(Path("data.jsonl"), rows)
+    return invoke("data.jsonl", *arguments)
+
+
+@pytest.mark.parametrize(
+    ("row", "scenario", "columns"),
+    [
+        (QA, "qa", "response=answer reference=ground_truth prompt=question"),
+        ({"answer": "a", "prediction": "b"}, "qa", "response=prediction reference=answer"),
+        ({"response": "a", "output": "b", "context": None}, "text", "response=response"),
+        ({"Model Output": "a", "Gold": "b"}, "qa", "response=Model Output reference=Gold"),
+        (
+            {"質問": "何", "回答": "雨", "文脈": "雨"},
+            "rag",
+            "response=回答 prompt=質問 context=文脈",
+        ),
+        ({"article": "a", "summary": "b"}, "summarization", "response=summary context=article"),
+        (
+            {"src": "a", "mt": "b", "ref": "c"},
+            "translation",
+            "response=mt reference=ref source=src",
+        ),
+        (
+            {"in": {"query": "a"}, "output": {"text": "b"}, "answers": {"text": ["c"], "at": [1]}},
+            "qa",
+            "response=output.text reference=answers.text prompt=in.query",
+        ),
+        ({"log": CHAT}, "chat", "response=log.response prompt=log.prompt history=log.history"),
+        ({"log": CHAT[:2]}, "text", "response=log.response prompt=log.prompt"),
+        (
+            {"chat_history": CHAT, "query": "a", "answer": "b"},
+            "chat",
+            "response=answer prompt=query history=chat_history",
+        ),
+        (
+            {"output": CALL, "expected": json.dumps([CALL])},
+            "tools",
+            "response=output reference=expected",
+        ),
+        (
+            {"trajectory": [CALL], "reference_trajectory": [CALL]},
+            "agent",
+            "predicted_trajectory=trajectory reference_trajectory=reference_trajectory",
+        ),
+        (
+            {"prompt": "a", "response": "b", "baseline": "c"},
+            "pairwise",
+            "response=response prompt=prompt baseline_model_response=baseline",
+        ),
+    ],
+)
+def test_the_columns_give_the_mapping_and_the_scenario(row, scenario, columns):
+    facts = propose([row])
+    job = written()
+    assert (facts["scenario"], facts["metrics"]) == (scenario, names(job))
+    assert " ".join(map("=".join, job.dataset.columns.items())) == columns
+
+
+def test_a_label_is_the_reference_only_if_the_responses_are_labels():
+    labels = ["spam", "ham"] * 3
+    propose([{"prediction": "spam", "label": label} for label in labels])
+    assert (names(written()), written().dataset.columns["reference"]) == (
+        ["classification"],
+        "label",
+    )
+    propose([{"prediction": "Dear sir", "label": label} for label in labels], "--force")
+    assert "reference" not in written().dataset.columns
+
+
+def test_columns_of_a_few_names_are_slices_and_a_source_of_that_kind_is_no_field():
+    extras = [
+        {"id": f"q{n}", "source": ["web", "mail"][n % 2], "stars": str(n % 2), "doc_id": n // 2}
+        for n in range(8)
+    ]
+    assert propose([QA | extra | {"shop": "same"} for extra in extras])["scenario"] == "qa"
+    assert written().dataset.slices == ["source"]
+    assert "  # cluster: doc_id " in Path("job.yaml").read_text()
+
+
+def test_judged_metrics_wait_as_comments_that_work_once_uncommented():
+    propose([QA])
+    assert (names(written()), written().judge) == (["exact_match", "f1", "rouge_l_sum"], None)
+    text = Path("job.yaml").read_text()
+    for start in ("- similarity", "judge:", "gates:", "  - {metric", "max_failure_rate"):
+        assert text.count(f"# {start}") == 1
+        text = text.replace(f"# {start}", start)
+    Path("job.yaml").write_text(text)
+    job = written()
+    assert (names(job)[-1], job.gates[0].metric) == ("similarity", "exact_match")
+
+
+def test_a_named_judge_turns_them_on():
+    propose([QA], "--judge", "openai:llama3:8b", "--judge-url", "http://127.0.0.1:8000/v1")
+    job = written()
+    assert "similarity" in names(job)
+    assert (job.judge.model, job.judge.base_url) == ("llama3:8b", "http://127.0.0.1:8000/v1")
+
+
+def test_with_nothing_to_compute_the_judge_is_the_local_one():
+    propose([{"response": "Hello"}])
+    assert (names(written()), written().judge.provider) == (["fluency"], "local")
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_each_scenario_has_a_metric_for_the_least_that_it_needs(name):
+    propose([dict.fromkeys(SCENARIOS[name].needs, "text")], "--scenario", name)
+    assert set(names(written())) <= set(SCENARIOS[name].metrics)
+    assert name in CliRunner().invoke(app, ["--help"]).stdout
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *[
+            "a: b # c",
+            "x\noutput: /elsewhere",
+            "x\routput: y",
+            "x\u2028y\x85z",
+            "\x1b[2J\ufeff\x7f",
+        ],
+        *['"quoted" \\ it\'s', "null", "No", "007", "1e3", "*a", "&a", "[a, b]", "{a}", "~", "-"],
+        "回答　（最終）😀",
+    ],
+)
+def test_a_columns_name_stays_text_in_values_and_comments(name):
+    rows = [QA | {name: "a", f"{name} group": "ab"[n % 2], f"{name} other": n} for n in range(4)]
+    propose(rows, "--map", f"response={name}")
+    job = written()
+    assert (job.dataset.columns["response"], job.dataset.slices) == (name, [f"{name} group"])
+    assert job.output == "steelyard-runs"
+    assert all(line.isprintable() for line in Path("job.yaml").read_bytes().decode().split("\n"))
+
+
+def test_paths_are_written_as_the_job_files_folder_sees_them(tmp_path):
+    for name in ("my data/a.jsonl", "b.jsonl"):
+        write_jsonl(Path(name), [QA])
+    invoke("my data/*.jsonl", str(tmp_path / "b.jsonl"), "--job", "jobs/qa.yaml")
+    assert written("jobs/qa.yaml").dataset.uris == ["../my data/*.jsonl", str(tmp_path / "b.jsonl")]
+
+
+def test_a_spreadsheets_file_in_cp932():
+    Path("表.csv").write_bytes("評価表\r\n\r\n,回答,正解\r\n0,雨です,晴れです\r\n".encode("cp932"))
+    invoke("表.csv", "--encoding", "cp932")
+    dataset = written().dataset
+    assert (dataset.columns, dataset.encoding) == (
+        {"response": "回答", "reference": "正解"},
+        "cp932",
+    )
+
+
+def test_rows_that_will_fail_are_counted():
+    propose([QA, QA | {"ground_truth": " "}, QA])
+    assert "# 1 of the 3 rows looked at have no reference." in Path("job.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("row", "arguments", "message"),
+    [
+        ({"said": "a", "meant": "b"}, "", "--map response=COLUMN. The columns are: said, meant"),
+        (QA, "--map response=anwser", "Did you mean 'answer'"),
+        (QA, "--map reply=answer", "'reply' is no field"),
+        (QA, "--map answer", "Give FIELD=COLUMN"),
+        (QA, "--scenario rag", "--map context=COLUMN"),
+        (QA, "--scenario qna", "Did you mean 'qa'"),
+        (QA, "--scenario safety --judge none", "needs a judge"),
+        (QA, "--judge openai", "openai:MODEL"),
+        (QA, "--judge acme:big", "judge.provider"),
+        (QA, "--judge-url http://127.0.0.1:8000", "needs a hosted judge"),
+        (QA, "--job data.jsonl --force", "must end in .yaml"),
+    ],
+)
+def test_a_mistake_is_named_and_writes_nothing(row, arguments, message):
+    with pytest.raises(JobError, match=message):
+        propose([row], *arguments.split())
+    assert os.listdir() == ["data.jsonl"]
+
+
+def test_a_job_file_that_is_there_is_kept():
+    Path("job.yaml").write_text("mine")
+    with pytest.raises(JobError, match="--force"):
+        propose([QA])
+    assert Path("job.yaml").read_text() == "mine"
+
+
+def test_on_a_terminal_it_asks_and_asks_again_after_a_mistake():
+    write_jsonl(Path("data.jsonl"), [{"question": "Why?", "said": "So.", "passage": "So."}])
+    answers = ["", "response=sad", "response=said", "", "qa", "", "openai", "openai:big"]
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, "".join(f"{answer}\n" for answer in answers).encode())
+    script = "import typer; from steelyard.cli.init import init; typer.run(init)"
+    command = [sys.executable, "-c", script, "data.jsonl"]
+    subprocess.run(command, stdin=terminal, stderr=terminal, check=True, timeout=60)
+    shown = b""
+    while b"Next: steelyard run job.yaml" not in shown:
+        shown += os.read(keyboard, 1 << 16)
+    os.close(keyboard)
+    os.close(terminal)
+    for text in ("No column looks like", "Did you mean 'said'", "Scenario [rag]", "needs a model"):
+        assert text in shown.decode()
+    job = written()
+    assert (job.dataset.columns["response"], job.judge.model) == ("said", "big")
+    assert names(job) == ["groundedness", "relevance"]
