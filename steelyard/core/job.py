@@ -118,10 +118,9 @@ MetricBlock = Annotated[dict[str, Any], BeforeValidator(_as_metric_block)]
 MetricChoice = str | dict[str, Any] | Callable[..., Any]
 
 
-class Job(Settings):
-    format: Literal[1] = 1
-    name: str | None = None
-    dataset: Dataset
+class Scoring(Settings):
+    """What is done to each row, wherever the rows come from."""
+
     metrics: Annotated[list[MetricBlock], BeforeValidator(_as_list)] = []
     library: Uri | None = None
     judge: Judge | None = None
@@ -129,12 +128,7 @@ class Job(Settings):
     generate: Generate | None = None
     baseline: Generate | None = None
     variants: dict[str, Generate] = {}
-    gates: list[Gate] = []
     budget: float | None = Field(None, ge=0)
-    max_failure_rate: float = Field(0.01, ge=0, le=1)
-    output: Uri = DEFAULT_OUTPUT
-    output_format: Literal["jsonl", "parquet"] = "jsonl"
-    experiment: str | None = None
     folder: Uri = "."
     """Where relative paths and modules resolve from: the job file's folder."""
 
@@ -155,6 +149,17 @@ class Job(Settings):
         if not (self.metrics or self.generate or self.variants):
             raise ValueError("The job has no metrics. `steelyard metrics list` shows them all.")
         return self
+
+
+class Job(Scoring):
+    format: Literal[1] = 1
+    name: str | None = None
+    dataset: Dataset
+    gates: list[Gate] = []
+    max_failure_rate: float = Field(0.01, ge=0, le=1)
+    output: Uri = DEFAULT_OUTPUT
+    output_format: Literal["jsonl", "parquet"] = "jsonl"
+    experiment: str | None = None
 
 
 def _overlay(shared: dict[str, Any], own: Any) -> Any:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -41,6 +42,13 @@ def shared_folder(shared: Location, model_key: str) -> Location:
 
 def run_folder(launch: Launch) -> Location:
     return launch.work / "replies" / FORMAT
+
+
+def compact_replies(launch: Launch, models: Iterable[Model]) -> None:
+    """Workers save a small file twice a second, and the next run must not open them all."""
+    folders = {shared_folder(launch.shared, model_key(model)) for model in models}
+    for folder in [run_folder(launch), *folders] if folders else []:
+        PackStore(folder).compact()
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,7 @@ class Session:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 threading.Thread(target=self._loop.run_forever, daemon=True).start()
-            return asyncio.run_coroutine_threadsafe(work, self._loop)
+            return asyncio.run_coroutine_threadsafe(self._watched(work), self._loop)
 
     def refresh(self) -> None:
         """See the replies of other workers, such as a dead one whose rows are now ours."""
@@ -150,6 +150,14 @@ class Session:
     def save(self) -> None:
         self._save_replies()
         self._write_status()
+
+    async def _watched(self, work: Coroutine[Any, Any, T]) -> T:
+        """Calls must stop at once, even while the bundle's thread is busy with another step."""
+        try:
+            return await work
+        except Exception as error:
+            self.fail(error)
+            raise
 
     def _store(self, folder: Location) -> PackStore:
         return self._stores.setdefault(folder, PackStore(folder))

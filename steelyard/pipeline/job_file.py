@@ -1,0 +1,104 @@
+"""From a job file, and the flags or arguments that override it, to one `Job`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from steelyard.core.documents import MAX_DOCUMENT_BYTES, parse_document
+from steelyard.core.errors import JobError, alternatives
+from steelyard.core.job import Dataset, Job
+from steelyard.core.model_settings import model_block
+from steelyard.storage.location import Location
+
+Document = dict[str, Any]
+
+
+def read_job_file(path: str | os.PathLike[str]) -> Document:
+    location = Location.parse(path)
+    entry = location.entry()
+    if entry is None or entry.is_folder:
+        names = [child.location.name for child in location.parent.children()]
+        files = [name for name in names if name.endswith((".yaml", ".yml", ".json"))]
+        there = alternatives(location.name, files, f"job files in {location.parent}")
+        raise JobError(f"There is no job file {location}. {there}")
+    if location.name.lower().endswith((".jsonl", ".gz", ".csv", ".tsv", ".parquet")):
+        raise JobError(f"{location.name} is a dataset, not a job file. Give it as --input.")
+    document = parse_document(location.read(0, MAX_DOCUMENT_BYTES + 1), location.name)
+    folder = Location.parse(str(document.get("folder", ".")), str(location.parent))
+    return document | {"folder": str(folder)}
+
+
+def build_job(
+    document: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    dataset: Mapping[str, Any],
+    judge: Mapping[str, Any],
+) -> Job:
+    """The three overrides are keys of the job, its dataset and its judge. None leaves one as it is.
+
+    Paths in the document resolve from its folder, and those in an override from the current one.
+    """
+    settings, dataset, judge = _given(settings), _given(dataset), _given(judge)
+    for key in settings.keys() & {"output", "library"}:
+        settings[key] = _absolute(settings[key], ".")
+    if "uris" in dataset:
+        dataset["uris"] = _absolute(dataset["uris"], ".")
+    merged = {**document, **settings}
+    if "dataset" not in merged and "uris" not in dataset:
+        raise JobError("The job has no dataset. Give --input, or dataset: {uris: [FILE]}.")
+    if dataset:
+        merged["dataset"] = _dataset(merged.get("dataset", {}), dataset)
+    if judge:
+        merged["judge"] = _judge(merged.get("judge"), judge)
+    return _with_absolute_paths(Job.parse(merged))
+
+
+def _given(overrides: Mapping[str, Any]) -> Document:
+    return {key: value for key, value in overrides.items() if value is not None}
+
+
+def _absolute(paths: Any, folder: str) -> Any:
+    if isinstance(paths, list | tuple):
+        return [_absolute(path, folder) for path in paths]
+    is_path = isinstance(paths, str | os.PathLike) and os.fspath(paths)
+    return str(Location.parse(paths, folder)) if is_path else paths
+
+
+def _dataset(own: Any, overrides: Document) -> Document:
+    own = own if isinstance(own, dict) else {"uris": own}
+    if overrides.keys() & {"limit", "sample"}:
+        own = {key: value for key, value in own.items() if key not in ("limit", "sample")}
+    return own | overrides
+
+
+def _judge(own: Any, overrides: Document) -> Document:
+    own = model_block(own) if isinstance(own, str) else own if isinstance(own, dict) else {}
+    if not (own or "provider" in overrides):
+        raise JobError("The job has no judge to apply that to. Add --judge PROVIDER:MODEL.")
+    if overrides.get("provider", own.get("provider")) != own.get("provider"):
+        # Another provider's address, key and limits would be wrong, and might leak the key.
+        own = {key: value for key, value in own.items() if key in ("samples", "flip")}
+    elif overrides.get("model", own.get("model")) != own.get("model"):
+        own = {key: value for key, value in own.items() if key != "price"}
+    return own | overrides
+
+
+def _with_absolute_paths(job: Job) -> Job:
+    folder = str(Location.parse(job.folder))
+    dataset: Dataset = job.dataset.model_copy(update={"uris": _absolute(job.dataset.uris, folder)})
+    gates = [g.model_copy(update={"baseline": _absolute(g.baseline, folder)}) for g in job.gates]
+    output = _absolute(job.output, folder if "output" in job.model_fields_set else ".")
+    paths = {"folder": folder, "output": output, "library": _absolute(job.library, folder)}
+    return job.model_copy(update=paths | {"dataset": dataset, "gates": gates})
+
+
+def as_document(job: Job) -> Document:
+    """The job as a file that `steelyard run` takes. A function object is left as its name."""
+
+    def name_of(value: Any) -> str:
+        if isinstance(value, os.PathLike):
+            return str(value)
+        named = value if hasattr(value, "__qualname__") else type(value)
+        return f"{named.__module__}:{named.__qualname__}"
+
+    return job.model_dump(mode="json", exclude_defaults=True, fallback=name_of)

@@ -1,0 +1,115 @@
+"""Which run a command means, and that run's folder made ready for a launch."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from steelyard.core.errors import JobError
+from steelyard.core.version import VERSION
+from steelyard.pipeline.job_file import as_document
+from steelyard.pipeline.plan import Checked, Plan
+from steelyard.results import checkpoints
+from steelyard.results.record import InputRecord, MetricRecord, RunRecord
+from steelyard.storage.location import Location, in_parallel
+from steelyard.storage.run_folder import SHARED_FOLDER, RunFolder, read_json, write_json
+
+# Airflow's ids, such as scheduled__2026-01-31T00:00:00+00:00, pass.
+_RUN_ID = re.compile(r"[^\W_][\w.:+=@ -]{0,199}")
+
+
+@dataclass(frozen=True)
+class Opened:
+    run: RunFolder
+    round: int
+    """How often its failed rows have been tried again."""
+    done: list[checkpoints.Marker]
+
+
+def choose_run(checked: Checked, run_id: str | None) -> RunFolder:
+    prefix = Location.parse(checked.job.output)
+    if run_id is None:
+        pointers = sorted(_pointers(checked).children(), key=lambda entry: -entry.modified)
+        runs = (RunFolder(prefix / entry.location.name) for entry in pointers)
+        unfinished = (r for r in runs if not r.success.exists() and _is_same(r, checked))
+        new_id = f"evaluation_{datetime.now(UTC):%Y-%m-%dT%H-%M-%S.%fZ}"
+        return next(unfinished, RunFolder(prefix / new_id))
+    if not _RUN_ID.fullmatch(run_id):
+        raise JobError(
+            f"The run id {run_id!r} cannot name a folder. Start it with a letter or a digit, "
+            "and use at most 200 of those and of . _ - : + = @"
+        )
+    run = RunFolder(prefix / run_id)
+    if run.record.exists():
+        _refuse_changes(run, checked)
+    elif run.root.children():
+        raise JobError(f"{run.root} holds other files than a run's. Choose another --run-id.")
+    return run
+
+
+def pointer_to(run: RunFolder, checked: Checked) -> Location:
+    return _pointers(checked) / run.id
+
+
+def has_failed_rows(run: RunFolder) -> bool:
+    summary = read_json(run.summary)
+    outcomes = [*summary["metrics"].values(), *summary.get("generation", {}).values()]
+    return any(outcome["failed"] for outcome in outcomes)
+
+
+def open_run(run: RunFolder, plan: Plan, retry_failed: bool) -> Opened:
+    """Each step is safe to repeat, so a kill between any two loses nothing."""
+    checked, state_file = plan.checked, run.work / "state.json"
+    if not run.record.exists():
+        _record(plan).save(run)
+    pointer_to(run, checked).write(b"")
+    write_json(run.job, as_document(checked.job))
+    state = read_json(state_file) if state_file.exists() else {"layout": None, "round": 0}
+    # Only another version of Steelyard cuts the same input differently. Saved replies still hold.
+    is_recut = state["layout"] != plan.layout
+    run.success.remove()
+    if is_recut:
+        stale = [m.location for m in checkpoints.all_markers(run)]
+        in_parallel(Location.remove, stale + [entry.location for entry in run.parts()])
+    round_ = state["round"] + retry_failed
+    write_json(state_file, {"layout": plan.layout, "round": round_})
+    if retry_failed:
+        in_parallel(Location.remove, [m.location for m in checkpoints.all_markers(run) if m.has_failures])
+        run.summary.remove()
+        run.report.remove()
+    return Opened(run, round_, [] if is_recut else checkpoints.done_parts(run))
+
+
+def _pointers(checked: Checked) -> Location:
+    """Finding a run by these takes one listing, however many runs the prefix holds."""
+    return Location.parse(checked.job.output) / SHARED_FOLDER / "unfinished" / checked.fingerprint
+
+
+def _is_same(run: RunFolder, checked: Checked) -> bool:
+    return run.record.exists() and RunRecord.load(run).fingerprint == checked.fingerprint
+
+
+def _refuse_changes(run: RunFolder, checked: Checked) -> None:
+    stored = RunRecord.load(run).fingerprint.split("-")
+    parts = zip(checked.parts_of_identity.items(), stored, strict=True)
+    if changed := [name for (name, now), then in parts if not now.startswith(then)]:
+        raise JobError(
+            f"The run {run.root} was made with different {', '.join(changed)}, so this changed job "
+            "cannot continue it. Give a new --run-id. Saved judge replies are reused there too."
+        )
+
+
+def _record(plan: Plan) -> RunRecord:
+    checked, dataset = plan.checked, plan.checked.job.dataset
+    return RunRecord(
+        created=datetime.now(UTC).isoformat(timespec="microseconds"),
+        steelyard_version=VERSION,
+        fingerprint=checked.fingerprint,
+        name=checked.job.name,
+        inputs=[InputRecord(f.name, str(f.location), f.size, f.version) for f in checked.files],
+        columns=dict(plan.reader.columns),
+        id_column=plan.reader.id_column,
+        slices=dataset.slices,
+        cluster=dataset.cluster,
+        partial=bool(dataset.limit or dataset.sample),
+        metrics={metric.name: MetricRecord.of(metric) for metric in checked.lineup.metrics},
+    )

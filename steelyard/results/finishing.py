@@ -1,0 +1,63 @@
+"""The end of a run: check that all its rows are there, then write its summary, report and marker."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from steelyard.core.errors import RunError
+from steelyard.core.job import Gate
+from steelyard.metrics.lineup import Lineup
+from steelyard.models.memory import compact_replies
+from steelyard.results import checkpoints
+from steelyard.results.checkpoints import Written
+from steelyard.results.gates import apply_gates
+from steelyard.results.report import write_report
+from steelyard.results.summary import Summary, summarize
+from steelyard.results.tally import Tally
+from steelyard.storage.launch import Launch, Statuses
+from steelyard.storage.location import Location
+from steelyard.storage.run_folder import FORMAT, RunFolder, write_json
+
+
+@dataclass(frozen=True)
+class Finishing:
+    run: RunFolder
+    launch: Launch
+    lineup: Lineup
+    chunks: Sequence[int]
+    gates: Sequence[Gate]
+    max_failure_rate: float
+    pointer: Location
+    """The file by which the same command finds this run while it is unfinished."""
+
+    def finish(self, written: Written) -> None:
+        """`written` is what this launch wrote."""
+        run = self.run
+        summary = {"format": FORMAT, "run_dir": str(run.root), "status": None}
+        summary |= summarize(self._whole_tally(written), self.lineup.everything)
+        summary["gates"] = apply_gates(self.gates, summary, run)
+        summary["status"] = self._status(summary)
+        usage = asdict(Statuses(run.work).usage())
+        summary["usage"] = usage | {"cost": usage["cost"] if self.lineup.is_priced else None}
+        write_json(run.summary, summary)
+        write_report(run, summary)
+        compact_replies(self.launch, self.lineup.models)
+        run.success.write(b"")
+        self.pointer.remove()
+
+    def _whole_tally(self, written: Written) -> Tally:
+        done = checkpoints.done_parts(self.run)
+        if left := checkpoints.work_left(self.chunks, done):
+            raise RunError(f"The rows of {len(left)} chunk(s) are missing from {self.run.rows}.")
+        # Otherwise an earlier launch wrote some parts, or two workers wrote the same one.
+        if (written.parts, written.size) == (len(done), sum(marker.size for marker in done)):
+            return written.tally
+        return checkpoints.total(done).tally
+
+    def _status(self, summary: Summary) -> str:
+        outcomes: list[dict[str, Any]] = [*summary["metrics"].values()]
+        outcomes += summary.get("generation", {}).values()
+        rows = max(summary["rows"], 1)
+        if any(outcome["failed"] / rows > self.max_failure_rate for outcome in outcomes):
+            return "too_many_failures"
+        return "passed" if all(gate["passed"] for gate in summary["gates"]) else "gate_failed"

@@ -1,0 +1,99 @@
+"""The steps that touch the store: read chunks, write rows, and finish the run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import apache_beam as beam
+
+from steelyard.core.batch import Batch
+from steelyard.core.errors import RunError
+from steelyard.metrics.lineup import Lineup
+from steelyard.models.session import Terms
+from steelyard.results import checkpoints
+from steelyard.results.checkpoints import Written
+from steelyard.results.finishing import Finishing
+from steelyard.results.rows import encode_jsonl, encode_parquet
+from steelyard.results.tally import Tally
+from steelyard.storage.reading import Chunk, Reader
+from steelyard.storage.run_folder import RunFolder
+from steelyard.transforms.base import SessionFn
+
+_ENCODERS = {"jsonl": encode_jsonl, "parquet": encode_parquet}
+
+
+class ReadChunksFn(SessionFn):
+    def __init__(self, terms: Terms, reader: Reader) -> None:
+        super().__init__(terms)
+        self._reader = reader
+
+    def process(self, assignment: tuple[Chunk, frozenset[int]]) -> Iterator[Batch]:
+        """Takes a chunk, and the indexes of its parts that an earlier launch wrote."""
+        chunk, done = assignment
+        with self.guarded():
+            for file in {span.file for span in chunk.spans}:
+                entry = file.location.entry()
+                if entry is None or entry.size != file.size:
+                    raise RunError(f"{file.location} changed or went away during the run.")
+            yield from (b for b in self._reader.batches(chunk) if b.part.index not in done)
+
+
+class WriteRowsFn(SessionFn):
+    """Parts have fixed names, so a bundle that is tried again duplicates no row."""
+
+    def __init__(
+        self,
+        terms: Terms,
+        run: RunFolder,
+        lineup: Lineup,
+        output_format: str,
+        slices: Sequence[str],
+        cluster: str | None,
+    ) -> None:
+        super().__init__(terms)
+        self._run, self._format, self._slices, self._cluster = run, output_format, slices, cluster
+        self._traits = {metric.name: metric.traits for metric in lineup.everything}
+        self._names = [metric.name for metric in lineup.metrics]
+
+    def process(self, batch: Batch) -> Iterator[tuple[str, Written]]:
+        with self.guarded():
+            tally = Tally.of(batch, self._traits, self._slices, self._cluster)
+            shown = replace(batch, scores={name: batch.scores[name] for name in self._names})
+            rows = _ENCODERS[self._format](shown) if len(batch) else b""
+            written = checkpoints.write_part(self._run, batch.part, self._format, rows, tally)
+            self.session.count_rows(len(batch))
+        yield "run", written
+
+    def finish_bundle(self) -> None:
+        with self.guarded():
+            self.session.save()
+
+
+class MergeFn(beam.CombineFn):
+    """Every metric, overall and by slice, in one accumulator."""
+
+    def create_accumulator(self) -> Written:
+        return Written()
+
+    def add_input(self, accumulator: Written, written: Written) -> Written:
+        return accumulator.merge(written)
+
+    def merge_accumulators(self, accumulators: Iterable[Written]) -> Written:
+        merged = Written()
+        for accumulator in accumulators:
+            merged.merge(accumulator)
+        return merged
+
+    def extract_output(self, accumulator: Written) -> Written:
+        return accumulator
+
+
+class FinalizeFn(SessionFn):
+    """On a worker, because a cloud launcher does not wait for its job."""
+
+    def __init__(self, terms: Terms, finishing: Finishing) -> None:
+        super().__init__(terms)
+        self._finishing = finishing
+
+    def process(self, keyed: tuple[str, Written]) -> None:
+        with self.guarded():
+            self._finishing.finish(keyed[1])
