@@ -25,7 +25,7 @@ setup(
         "msgspec>=0.19",
         "numba>=0.61",
         "numpy>=2",
-        "openai>=3,<4",
+        "openai[aiohttp]>=3,<4",
         "pandas>=2.2",
         "pyarrow>=20",
         "pydantic>=2.11,<3",

@@ -78,8 +78,8 @@ def write_gguf(folder: Path, path: Path) -> None:
         if name.endswith(("q_proj.weight", "k_proj.weight")):
             # transformers rotates the two halves of a head together, and llama.cpp neighbours.
             tensor = tensor.unflatten(0, (-1, 2, half_head)).transpose(1, 2).flatten(0, 2)
-        values = tensor.half() if tensor.ndim == 2 else tensor.float()
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), values.numpy())
+        # Not 16 bits, which a build for any x86 processor has to unpack in software.
+        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), tensor.float().numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -1,1 +1,22 @@
 """Evaluate generative-AI output at any scale, on Apache Beam."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from steelyard.core.errors import JobError, RunError, SteelyardError
+from steelyard.core.version import VERSION as __version__  # noqa: N811
+
+if TYPE_CHECKING:
+    from steelyard.pipeline.api import evaluate
+    from steelyard.results.result import Result
+
+__all__ = ["JobError", "Result", "RunError", "SteelyardError", "__version__", "evaluate"]
+
+# Loaded on first use, so that the command starts quickly.
+_HOMES = {"evaluate": "steelyard.pipeline.api", "Result": "steelyard.results.result"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'steelyard' has no attribute '{name}'")
+    return getattr(importlib.import_module(_HOMES[name]), name)

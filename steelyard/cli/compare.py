@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from steelyard.cli.terminal import JsonFlag, print_json, say, stderr, stdout
+from steelyard.cli.terminal import JsonFlag, print_json, stderr, stdout
+from steelyard.core.terminal import say
 from steelyard.results.display import Grid, interval, number, p_value, shortened
 from steelyard.results.findings import conclusion, slice_tests
 

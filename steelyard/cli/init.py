@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from steelyard.cli.terminal import JsonFlag, print_json, say
+from steelyard.cli.terminal import JsonFlag, print_json
 from steelyard.core.errors import JobError
+from steelyard.core.terminal import say
 
 if TYPE_CHECKING:
     from steelyard.core.model_settings import Judge

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from steelyard.cli.terminal import JsonFlag, print_json, printable, stdout
+from steelyard.cli.terminal import JsonFlag, print_json, stdout
 from steelyard.core.errors import JobError
+from steelyard.core.terminal import printable
 
 if TYPE_CHECKING:
     from steelyard.metrics.catalogue import Description

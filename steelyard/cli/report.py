@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from steelyard.cli.terminal import JsonFlag, print_json, printable
+from steelyard.cli.terminal import JsonFlag, print_json
+from steelyard.core.terminal import printable
 
 
 def report(

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from steelyard.cli.terminal import printable
+from steelyard.core.terminal import printable
 from steelyard.results.display import (
     ABSENT,
     Grid,

@@ -65,7 +65,9 @@ class Lineup:
 
     @property
     def billed(self) -> list[Model]:
-        return [m for m in self.models if not isinstance(m, FunctionModel) and m.provider != "local"]
+        return [
+            m for m in self.models if not isinstance(m, FunctionModel) and m.provider != "local"
+        ]
 
     @property
     def is_priced(self) -> bool:

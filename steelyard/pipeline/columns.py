@@ -112,7 +112,11 @@ class _Finder:
         if field in self.mapping or has(field):
             return True
         candidates = self._aliases(field, has)
-        if not candidates and field in chat.TURNS and self.seen.in_sample(f"{_CHAT_COLUMN}.{field}"):
+        if (
+            not candidates
+            and field in chat.TURNS
+            and self.seen.in_sample(f"{_CHAT_COLUMN}.{field}")
+        ):
             candidates = [f"{_CHAT_COLUMN}.{field}"]
         if len(candidates) != 1:
             return False

@@ -73,7 +73,9 @@ def open_run(run: RunFolder, plan: Plan, retry_failed: bool) -> Opened:
     round_ = state["round"] + retry_failed
     write_json(state_file, {"layout": plan.layout, "round": round_})
     if retry_failed:
-        in_parallel(Location.remove, [m.location for m in checkpoints.all_markers(run) if m.has_failures])
+        in_parallel(
+            Location.remove, [m.location for m in checkpoints.all_markers(run) if m.has_failures]
+        )
         run.summary.remove()
         run.report.remove()
     return Opened(run, round_, [] if is_recut else checkpoints.done_parts(run))

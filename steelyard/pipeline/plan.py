@@ -36,7 +36,9 @@ class Checked:
         rest = {"name", "gates", "max_failure_rate", "output_format", "reuse"}
         return {
             "input": digest([[file.name, file.size, file.version] for file in self.files]),
-            "dataset settings": digest(job.dataset.model_dump(exclude={"uris"}, exclude_defaults=True)),
+            "dataset settings": digest(
+                job.dataset.model_dump(exclude={"uris"}, exclude_defaults=True)
+            ),
             "metrics or models": digest(self.lineup.identity()),
             "settings": digest(job.model_dump(include=rest, exclude_defaults=True)),
         }
@@ -75,7 +77,7 @@ def plan(checked: Checked, note: Note) -> Plan:
     look = survey(checked.files, expected_columns(dataset, lineup))
     columns = settle(dataset, lineup, Seen(look.sample, look.further_rows), note)
     if dataset.slices and not (dataset.limit or dataset.sample):
-        # This refuses a column of too many values, if the sample shows that, before anything is paid.
+        # Refuses a column of too many values, if the sample shows that, before anything is paid.
         Tally().merge(Tally.of(Batch(look.sample, []), {}, dataset.slices, None))
     chunking = cut(look, dataset, calls_models=bool(lineup.models), has_ids=columns.id is not None)
     return Plan(checked, look, chunking, Reader(columns.mapping, columns.id, chunking.batch_rows))

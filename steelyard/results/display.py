@@ -1,5 +1,6 @@
 """A summary as plain text in rows and columns, for a terminal or a notebook to draw."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -45,6 +46,15 @@ def counted(count: int, noun: str) -> str:
 
 def interval(ends: Sequence[float] | None, sign: str = "") -> str:
     return f"{number(ends[0], sign)} to {number(ends[1], sign)}" if ends else ABSENT
+
+
+def percent(share: float | None) -> str:
+    """Never 0% or 100% for what is not."""
+    if share is None:
+        return ABSENT
+    gap = min(share, 1 - share)
+    decimals = max(1, -math.floor(math.log10(gap * 100))) if gap > 0 else 0
+    return f"{share:.{decimals}%}".replace(".0%", "%")
 
 
 def p_value(value: float | None) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from steelyard.results.display import counted, interval, shortened
+from steelyard.results.display import counted, interval, percent, shortened
 
 STATUS_TITLES = {
     "passed": "Passed",
@@ -44,7 +44,7 @@ def failure_caveat(metric: Mapping[str, Any]) -> str | None:
         return (
             f"The judge's filter refused {counted(metric['filtered'], 'row')}, and refused rows "
             f"are the likeliest defects. Over all rows the defect rate is "
-            f"{interval(metric['defect_rate_bounds'])}."
+            f"{' to '.join(map(percent, metric['defect_rate_bounds']))}."
         )
     if metric["failed"] and metric["scored"] and metric["bounds"]:
         return f"With its failed rows, the mean could be {interval(metric['bounds'])}."

@@ -1,4 +1,4 @@
-"""The end of a run: check that all its rows are there, then write its summary, report and marker."""
+"""The end of a run: check that its rows are there, then write its summary, report and marker."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass

@@ -114,7 +114,7 @@ def _count_lines(span: Span) -> int:
     return count
 
 
-def _count_rows(chunk: Chunk, enough: float = math.inf) -> int:
+def count_rows(chunk: Chunk, enough: float = math.inf) -> int:
     count = 0
     for block in itertools.chain.from_iterable(map(read_blocks, chunk.spans)):
         count += len(block.rows)
@@ -125,7 +125,7 @@ def _count_rows(chunk: Chunk, enough: float = math.inf) -> int:
 
 def _first_rows(chunks: Iterable[Chunk], limit: int) -> Iterator[Chunk]:
     for chunk in chunks:
-        count = _count_rows(chunk, enough=limit)
+        count = count_rows(chunk, enough=limit)
         yield chunk if count <= limit else replace(chunk, keep=tuple(range(limit)))
         limit -= count
         if limit <= 0:
@@ -134,7 +134,7 @@ def _first_rows(chunks: Iterable[Chunk], limit: int) -> Iterator[Chunk]:
 
 def _sample_rows(chunks: list[Chunk], size: int, seed: int) -> list[Chunk]:
     """The same rows for the same seed, however the input is sharded."""
-    starts = [0, *itertools.accumulate(map(_count_rows, chunks))]
+    starts = [0, *itertools.accumulate(map(count_rows, chunks))]
     chosen = sorted(random.Random(seed).sample(range(starts[-1]), min(size, starts[-1])))
     sampled = []
     for chunk, (start, end) in zip(chunks, itertools.pairwise(starts), strict=True):

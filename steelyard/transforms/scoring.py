@@ -116,14 +116,16 @@ class _CallingFn(_LineupFn):
         if throttled := self.session.take_seconds_throttled():
             self._signaler.signal_throttled(throttled)
         with self.guarded():
-            finished = [self._in_flight.pop(future).with_value(future.result()) for future in done]
-        return finished
+            return [self._in_flight.pop(future).with_value(future.result()) for future in done]
 
 
 class _GenerateFn(_CallingFn):
     def connect(self) -> int:
         self._clients = [
-            (generator, self.session.client(generator.model, "always" if generator.reuse else "never"))
+            (
+                generator,
+                self.session.client(generator.model, "always" if generator.reuse else "never"),
+            )
             for generator in self._lineup.generators
         ]
         return len(self._clients)

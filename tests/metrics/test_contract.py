@@ -13,7 +13,8 @@ from steelyard.metrics.base import JudgedMetric
 from steelyard.metrics.registry import build_metrics
 from steelyard.models.calls import Reply
 from tests.support.catalogue import SINGLE_METRICS, block_for
-from tests.support.judging import said, verdict
+from tests.support.judge_server import verdict
+from tests.support.judging import said
 from tests.support.scoring import inputs_of
 
 LONG = "the cat sat on the mat and the dog slept by the door"

@@ -1,7 +1,5 @@
 """Judged metrics without a client: the test gives the replies."""
 
-import json
-
 from steelyard.core.model_settings import Judge
 from steelyard.metrics.registry import build_metrics
 from steelyard.models.calls import Reply
@@ -23,11 +21,6 @@ def requests_for(metric, row):
 
 def said(request):
     return "\n\n".join(message.content for message in request.messages)
-
-
-def verdict(value, explanation="Because."):
-    key = "choice" if isinstance(value, str) else "score"
-    return json.dumps({"explanation": explanation, key: value})
 
 
 def score_of(metric, *texts):

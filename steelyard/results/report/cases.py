@@ -7,9 +7,10 @@ from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.values import Row, as_label
 from steelyard.results.excerpts import excerpt
 from steelyard.results.record import RunRecord
-from steelyard.results.report.page import field_title, score
+from steelyard.results.report.page import score
 from steelyard.results.result import input_batch
 from steelyard.results.slicing import label_of
+from steelyard.results.tally import named_values
 
 Line = list[tuple[str, str]]
 """Titles and texts that stand side by side."""
@@ -19,7 +20,9 @@ _PAIRS = (
     (RESPONSE, "reference"),
     ("predicted_trajectory", "reference_trajectory"),
 )
+_AS_JUDGED = {BASELINE: "baseline (A)", RESPONSE: "candidate (B)"}
 _ROLES = ("baseline", "candidate")
+_DETAILS = ("label", "expected", "consistent", "samples")
 _MOST_FACTS = 24
 
 
@@ -38,18 +41,19 @@ def scored_case(record: RunRecord, metric: str, row: Row) -> Case:
     shown = excerpt(record, metric, row)
     texts, reason = shown["texts"], _reason(shown)
     pair = next((pair for pair in _PAIRS if texts.keys() >= set(pair)), ())
-    lines = [[(field_title(name), text)] for name, text in texts.items() if name not in pair]
-    if pair:
-        lines.append([(field_title(name), texts[name]) for name in pair])
+    lines = [[(_title(name), text)] for name, text in texts.items() if name not in pair]
+    is_pair = record.metrics[metric].traits.kind == "pairwise"
+    titles = _AS_JUDGED if is_pair else {}
+    lines.append([(titles.get(name, _title(name)), texts[name]) for name in pair])
     batch = input_batch([row])
-    facts = [(key, as_label(shown[key])) for key in ("label", "expected") if key in shown]
+    facts = [(key, as_label(shown[key])) for key in _DETAILS if key in shown]
+    facts += [(key, score(value)) for key, value in named_values(shown).items()]
     facts += [(column, label_of(batch.column(column)[0])) for column in record.slices]
     facts += [
         (name, _outcome(own))
         for name, own in row["scores"].items()
         if name != metric and record.metrics[name].traits.kind != "generation"
     ]
-    is_pair = record.metrics[metric].traits.kind == "pairwise"
     return Case(
         id=as_label(row["id"]),
         score=shown["label"].lower() if is_pair else _outcome(shown),
@@ -68,10 +72,10 @@ def changed_case(kind: str, change: Row) -> Case:
     different: list[Line] = []
     for name in before | after:
         if before.get(name) == after.get(name):
-            same.append([(field_title(name), after[name])])
+            same.append([(_title(name), after[name])])
         else:
             sides = zip(_ROLES, (before, after), strict=True)
-            different.append([(f"{r}: {field_title(name)}", own.get(name, "")) for r, own in sides])
+            different.append([(f"{r}: {_title(name)}", own.get(name, "")) for r, own in sides])
     reasons = [(f"{role}: explanation", _reason(change[role])) for role in _ROLES]
     return Case(
         id=as_label(change["id"]),
@@ -81,6 +85,10 @@ def changed_case(kind: str, change: Row) -> Case:
         lines=same + different,
         reasons=reasons if any(text for _, text in reasons) else [],
     )
+
+
+def _title(field: str) -> str:
+    return field.replace("_", " ")
 
 
 def _outcome(own: Mapping[str, Any]) -> str:

@@ -3,7 +3,6 @@
 import base64
 import functools
 import hashlib
-import math
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,10 +11,9 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from steelyard.core.batch import BASELINE
 from steelyard.core.errors import JobError
 from steelyard.core.values import as_label
-from steelyard.results import display
+from steelyard.results.display import counted, interval, number, p_value, percent, shortened
 from steelyard.results.excerpts import LONGEST_TEXT
 from steelyard.results.tally import WORST_ROWS
 from steelyard.storage.location import Location
@@ -79,9 +77,9 @@ def _environment() -> Environment:
     style, script = ((_HERE / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.globals |= {"style": Markup(style), "script": Markup(script), "digest": digest}
-    shared = (display.counted, display.interval, display.number, display.p_value, display.shortened)
-    own = (field_title, language, minute, percent, score, thousands)
-    environment.filters |= {function.__name__: function for function in (*shared, *own, as_label)}
+    shared = (as_label, counted, interval, number, p_value, percent, shortened)
+    filters = (*shared, language, minute, score, thousands)
+    environment.filters |= {function.__name__: function for function in filters}
     return environment
 
 
@@ -90,26 +88,13 @@ def language(text: str) -> str:
     return "ja" if _KANA.search(text) else ""
 
 
-def field_title(field: str) -> str:
-    return "baseline response" if field == BASELINE else field.replace("_", " ")
-
-
 def minute(created: str) -> str:
     return f"{created[:16].replace('T', ' ')} UTC"
 
 
-def percent(share: float | None) -> str:
-    """Never 0% or 100% for what is not."""
-    if share is None:
-        return display.ABSENT
-    gap = min(share, 1 - share)
-    decimals = max(1, -math.floor(math.log10(gap * 100))) if gap > 0 else 0
-    return f"{share:.{decimals}%}".replace(".0%", "%")
-
-
 def score(value: float | None) -> str:
     """As `number`, without zeros at the end."""
-    return re.sub(r"\.0*$|(\.\d*[1-9])0+$", r"\1", display.number(value))
+    return re.sub(r"\.0*$|(\.\d*[1-9])0+$", r"\1", number(value))
 
 
 def thousands(count: int) -> str:

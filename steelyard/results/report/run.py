@@ -4,14 +4,21 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from steelyard.core.values import Row
 from steelyard.metrics.base import Traits
 from steelyard.results import findings
-from steelyard.results.display import SHOWN_BESIDE, counted, headline, interval, number, plain_name
+from steelyard.results.display import (
+    SHOWN_BESIDE,
+    counted,
+    headline,
+    interval,
+    number,
+    percent,
+    plain_name,
+)
 from steelyard.results.record import RunRecord
 from steelyard.results.report import lowest
 from steelyard.results.report.cases import scored_case
-from steelyard.results.report.page import Room, percent, render, score
+from steelyard.results.report.page import Room, render, score
 from steelyard.results.report.plots import Axis, Bar, bars
 from steelyard.results.result import check_rows, finished_run
 from steelyard.results.summary import Summary
@@ -103,15 +110,18 @@ def _page(
 ) -> bytes:
     cards = _cards(summary, record)
     panels = [panel for card in cards for panel in card.panels]
-    rows: dict[str, list[Row]] = lowest.fetch(found, parts, _traits(record, summary))
-    cases = {own.name: [scored_case(record, own.name, r) for r in rows[own.name]] for own in panels}
+    rows = lowest.fetch(found, parts, _traits(record, summary))
+    gates = sorted(summary.get("gates", []), key=lambda gate: gate["passed"])
+    failing = {gate["metric"] for gate in gates if not gate["passed"]}
+    names = sorted((panel.name for panel in panels), key=lambda name: name not in failing)
+    cases = {name: [scored_case(record, name, row) for row in rows[name]] for name in names}
     fixed = {
         "id": run.id,
         "record": record,
         "summary": summary,
         "title": findings.STATUS_TITLES[summary["status"]],
         "reason": _reason(summary),
-        "gates": sorted(summary.get("gates", []), key=lambda gate: gate["passed"]),
+        "gates": gates,
         "cards": cards,
         "panels": panels,
         "causes": findings.failure_causes(summary),

@@ -3,7 +3,8 @@ import pytest
 from steelyard.core.errors import JobError
 from steelyard.metrics.judged.built_in import rubric_names
 from steelyard.metrics.judged.prompts import DATA_NOTICE
-from tests.support.judging import judged, requests_for, said, score_of, verdict
+from tests.support.judge_server import verdict
+from tests.support.judging import judged, requests_for, said, score_of
 
 ASKED = ("prompt", "response")
 VERTEX = {

@@ -2,7 +2,8 @@ import pytest
 
 from steelyard.core.errors import JobError
 from steelyard.models.calls import Reply
-from tests.support.judging import judged, requests_for, said, score_of, verdict
+from tests.support.judge_server import verdict
+from tests.support.judging import judged, requests_for, said, score_of
 
 TEMPLATE = {
     "name": "better",

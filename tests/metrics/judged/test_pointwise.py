@@ -4,7 +4,8 @@ import pytest
 
 from steelyard.core.errors import JobError
 from steelyard.models.calls import Reply, UnclearReplyError
-from tests.support.judging import judged, requests_for, said, score_of, verdict
+from tests.support.judge_server import verdict
+from tests.support.judging import judged, requests_for, said, score_of
 
 TEMPLATE = {"name": "tone", "type": "pointwise", "scale": [1, 5], "template": "Rate {response}"}
 RUBRIC = {

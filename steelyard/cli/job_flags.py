@@ -1,0 +1,125 @@
+"""The flags that describe a job, which `run` and `plan` share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from steelyard.core.errors import JobError
+
+if TYPE_CHECKING:
+    from steelyard.core.job import Job
+
+
+def _option(name: str, metavar: str, help_: str, panel: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help_, rich_help_panel=panel)
+
+
+def _data(name: str, metavar: str, help_: str) -> Any:
+    return _option(name, metavar, help_, "Dataset")
+
+
+def _judge(name: str, metavar: str, help_: str) -> Any:
+    return _option(name, metavar, help_, "Judge")
+
+
+JudgeFlag = Annotated[
+    str | None, _judge("--judge", "PROVIDER[:MODEL]", "openai, azure, vertex, gemini or local.")
+]
+JudgeUrlFlag = Annotated[str | None, _judge("--judge-url", "URL", "The judge's server.")]
+RpmFlag = Annotated[float | None, _judge("--rpm", "N", "Requests a minute, for the whole job.")]
+TpmFlag = Annotated[float | None, _judge("--tpm", "N", "Tokens a minute, for the whole job.")]
+
+
+@dataclasses.dataclass(frozen=True)
+class JobFlags:
+    job_file: Annotated[
+        str | None, typer.Argument(metavar="JOB", help="A job file, which flags override.")
+    ] = None
+    metrics: Annotated[
+        list[str] | None, typer.Option("--metric", metavar="NAME", help="A metric. Repeatable.")
+    ] = None
+    output: Annotated[
+        str | None, typer.Option(metavar="PREFIX", help="Where runs go. Default: steelyard-runs.")
+    ] = None
+    uris: Annotated[
+        list[str] | None, _data("--input", "PATH", "A file, folder or glob. Repeatable.")
+    ] = None
+    mappings: Annotated[
+        list[str] | None, _data("--map", "FIELD=COLUMN", "Where a field is. Repeatable.")
+    ] = None
+    slices: Annotated[
+        list[str] | None, _data("--slice", "COLUMN", "Summarize by its values too. Repeatable.")
+    ] = None
+    limit: Annotated[int | None, _data("--limit", "N", "Only the first rows.")] = None
+    sample: Annotated[int | None, _data("--sample", "N", "Only a random sample of rows.")] = None
+    seed: Annotated[int | None, _data("--seed", "N", "The sample's seed. Default: 0.")] = None
+    encoding: Annotated[str | None, _data("--encoding", "NAME", "Default: utf-8.")] = None
+    judge: JudgeFlag = None
+    judge_url: JudgeUrlFlag = None
+    rpm: RpmFlag = None
+    tpm: TpmFlag = None
+    budget: Annotated[float | None, _judge("--budget", "COST", "Stop once it is spent.")] = None
+    no_reuse: Annotated[bool, _judge("--no-reuse", "", "Take no reply from an earlier run.")] = (
+        False
+    )
+
+    def job(self) -> "Job":
+        from steelyard.pipeline.job_file import build_job, read_job_file
+
+        settings = {"metrics": self.metrics, "output": self.output, "budget": self.budget}
+        names = ("uris", "slices", "limit", "sample", "seed", "encoding")
+        dataset = {name: getattr(self, name) for name in names}
+        return build_job(
+            read_job_file(self.job_file) if self.job_file else {},
+            settings | {"reuse": False if self.no_reuse else None},
+            dataset | {"columns": self.mappings and dict(map(_mapping, self.mappings))},
+            judge_block(self.judge, self.judge_url, self.rpm, self.tpm),
+        )
+
+
+def judge_block(
+    judge: str | None, url: str | None, rpm: float | None, tpm: float | None
+) -> dict[str, Any]:
+    from steelyard.core.model_settings import model_block
+
+    return (model_block(judge) if judge else {}) | {"base_url": url, "rpm": rpm, "tpm": tpm}
+
+
+def _mapping(given: str) -> tuple[str, str]:
+    field, _, column = given.partition("=")
+    if not (field and column):
+        raise JobError(f"--map takes FIELD=COLUMN, such as response=answer, not '{given}'.")
+    return field, column
+
+
+def takes_job_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads a command's flags off its signature. This spells its `flags` out there."""
+    shared = inspect.signature(JobFlags).parameters
+    context, _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def with_flags(**given: Any) -> None:
+        command(flags=JobFlags(**{name: given.pop(name) for name in shared}), **given)
+
+    signature = inspect.Signature([context, *shared.values(), *own])
+    with_flags.__signature__ = signature  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
+    return with_flags
+
+
+def with_beam_options(flags: JobFlags, others: list[str]) -> tuple[JobFlags, list[str]]:
+    """The parser takes the first word that it does not know for JOB, even if it is an option."""
+    if not (flags.job_file or "").startswith("-"):
+        return flags, others
+    words = [str(flags.job_file), *others]
+    job_file = next((word for word in words if _names_a_job_file(word)), None)
+    rest = [word for word in words if word is not job_file]
+    return dataclasses.replace(flags, job_file=job_file), rest
+
+
+def _names_a_job_file(word: str) -> bool:
+    return not word.startswith("-") and word.lower().endswith((".yaml", ".yml", ".json"))

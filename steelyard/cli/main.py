@@ -1,0 +1,67 @@
+"""The `steelyard` command. Each subcommand imports what it needs when it runs."""
+
+import os
+import signal
+import sys
+from types import FrameType
+from typing import Annotated, NoReturn
+
+import typer
+
+from steelyard.cli import calibrate, compare, init, metrics, plan, report, run, runs
+from steelyard.core.errors import RunError, SteelyardError
+from steelyard.core.terminal import say
+from steelyard.core.version import VERSION
+
+_PASSES_OPTIONS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command(context_settings=_PASSES_OPTIONS_ON)(run.run)
+app.command(context_settings=_PASSES_OPTIONS_ON)(plan.plan)
+app.command()(init.init)
+app.command()(runs.runs)
+app.command()(report.report)
+app.command()(compare.compare)
+app.command()(calibrate.calibrate)
+app.add_typer(metrics.app, name="metrics")
+
+
+class _Interrupted(BaseException):
+    """Typer would turn a KeyboardInterrupt into an exit code of its own."""
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(VERSION)
+        raise typer.Exit
+
+
+@app.callback()
+def _steelyard(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Evaluate generative-AI output at any scale, on Apache Beam."""
+
+
+def _interrupt(_number: int, _frame: FrameType | None) -> NoReturn:
+    raise _Interrupted
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, _interrupt)
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        app(prog_name="steelyard")
+    except _Interrupted:
+        _leave(RunError("Interrupted. The same command continues an unfinished run."))
+    except SteelyardError as error:
+        _leave(error)
+
+
+def _leave(error: SteelyardError) -> NoReturn:
+    say(f"Error: {error}")
+    sys.stdout.flush()
+    # A stopped step may still be inside a model or a user's function, which an exit would wait for.
+    os._exit(error.exit_code)

@@ -1,0 +1,17 @@
+"""Users' text on a terminal stays text: no markup, no control characters."""
+
+import re
+import sys
+
+# Control characters but tab and newline, those that reverse the text's direction, and surrogates.
+UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text with whatever would steer a terminal spelled out as an escape."""
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    """One message on stderr, unwrapped, so that logs can be searched for it."""
+    print(printable(message), file=sys.stderr, flush=True)

@@ -1,0 +1,92 @@
+"""`steelyard.evaluate`: a job from Python arguments."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from steelyard.core.job import Job, MetricChoice
+from steelyard.core.model_settings import model_block
+from steelyard.pipeline.job_file import build_job, read_job_file
+from steelyard.pipeline.launch import How, run_job
+from steelyard.pipeline.progress import TerminalWatcher, Watcher
+from steelyard.results.result import Result
+from steelyard.storage.location import Location
+from steelyard.storage.staging import stage
+
+Path = str | os.PathLike[str]
+
+_DATASET_KEYS = {"columns", "id", "slices", "cluster", "encoding", "limit", "sample", "seed"}
+
+
+def evaluate(
+    dataset: Any = None,
+    metrics: Sequence[MetricChoice] | None = None,
+    judge: str | Mapping[str, Any] | None = None,
+    output: Path | None = None,
+    *,
+    job: Path | Mapping[str, Any] | None = None,
+    run_id: str | None = None,
+    retry_failed: bool = False,
+    workers: int | None = None,
+    beam_options: Sequence[str] = (),
+    progress: bool = True,
+    **settings: Any,
+) -> Result:
+    """Score a dataset, and give the finished run. A failed gate shows in it, and raises nothing.
+
+    Args:
+        dataset: A path or glob, a list of them, a DataFrame, an Arrow table, a list of dicts,
+            a dict of columns, or a job file's `dataset` block.
+        metrics: Names, blocks as in a job file, or functions whose parameters name fields.
+        judge: `PROVIDER[:MODEL]`, or a job file's `judge` block.
+        output: The prefix under which the run's folder goes.
+        job: A job file or its content, which the other arguments override.
+        run_id: Names the run's folder. A finished run of that name is returned at once.
+        retry_failed: Score the failed rows of the run `run_id` again.
+        workers: Processes on this machine. By default, one for a small job, else one a core.
+        beam_options: Flags for Beam, such as `["--runner=DataflowRunner", "--region=..."]`.
+        progress: Whether notes and progress go to stderr.
+        **settings: Any other key of a job file (`gates`, `generate`, `budget`, ...) or of its
+            dataset (`columns`, `slices`, `limit`, ...).
+
+    Raises:
+        JobError: The job or its input is invalid. Nothing ran and nothing was paid.
+        RunError: The run could not finish. The same call continues it.
+    """
+    document = read_job_file(job) if isinstance(job, str | os.PathLike) else job or {}
+    built = job_of(document, dataset, judge, settings | {"metrics": metrics, "output": output})
+    how = How(run_id, retry_failed, workers, beam_options)
+    return run_job(built, how, TerminalWatcher() if progress else Watcher())
+
+
+def job_of(
+    document: Mapping[str, Any],
+    dataset: Any,
+    judge: str | Mapping[str, Any] | None,
+    settings: Mapping[str, Any],
+) -> Job:
+    """Rows in memory are stored under the output prefix, where every worker can read them."""
+    block = _dataset_block(dataset)
+    of_dataset = {key: value for key, value in settings.items() if key in _DATASET_KEYS}
+    of_job = {key: value for key, value in settings.items() if key not in _DATASET_KEYS}
+    of_judge = model_block(judge) if isinstance(judge, str) else judge or {}
+    # The job must be built first, since it says where the prefix is.
+    built = build_job(
+        document, of_job, {**({"uris": "."} if block is None else block), **of_dataset}, of_judge
+    )
+    if block is not None:
+        return built
+    staged = {"uris": [str(stage(dataset, Location.parse(built.output)))]}
+    in_utf8 = built.dataset.model_copy(update=staged | {"encoding": "utf-8", "format": None})
+    return built.model_copy(update={"dataset": in_utf8})
+
+
+def _dataset_block(dataset: Any) -> Mapping[str, Any] | None:
+    """None for rows in memory."""
+    if dataset is None:
+        return {}
+    if isinstance(dataset, Mapping) and "uris" in dataset:
+        return dataset
+    paths = dataset if isinstance(dataset, list | tuple) else [dataset]
+    is_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
+    return {"uris": list(paths)} if is_paths else None

@@ -1,0 +1,166 @@
+"""Take a job to its result: find its run, hand what is left of it to a runner, and follow that."""
+
+import contextlib
+import queue
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from steelyard.core.errors import JobError, RunError, SteelyardError
+from steelyard.core.job import Job
+from steelyard.models.memory import compact_replies
+from steelyard.models.session import Session, Terms
+from steelyard.pipeline import opening
+from steelyard.pipeline.plan import Checked, Plan, check, plan
+from steelyard.pipeline.progress import Progress, Watcher
+from steelyard.pipeline.runners.base import Runner, as_our_error, quiet_beam
+from steelyard.pipeline.runners.choice import choose_runner
+from steelyard.pipeline.runners.options import BeamOptions
+from steelyard.pipeline.work import Work
+from steelyard.results import checkpoints
+from steelyard.results.finishing import Finishing
+from steelyard.results.result import Result
+from steelyard.storage.launch import Launch, Statuses, Usage
+from steelyard.storage.run_folder import SHARED_FOLDER, RunFolder
+
+# Time enough for every worker to hear that it must stop, and to save what it has paid for.
+_BEATS_TO_STOP = 2.5
+
+
+@dataclass(frozen=True)
+class How:
+    """All about a launch that is no part of the job."""
+
+    run_id: str | None = None
+    retry_failed: bool = False
+    workers: int | None = None
+    beam_options: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Submitted:
+    run_dir: str
+    job_id: str | None
+    """None if nothing was left to do."""
+
+
+def run_job(job: Job, how: How, watcher: Watcher) -> Result:
+    """Raises `JobError` before anything has run, and `RunError` for a run that can be continued."""
+    with quiet_beam():
+        run, ready = _prepare(job, how, watcher, waits=True)
+        if ready:
+            _follow(*ready, watcher)
+    return Result.open(run.root)
+
+
+def submit_job(job: Job, how: How, watcher: Watcher) -> Submitted:
+    """Start the run and return. Its workers write the summary and `_SUCCESS`."""
+    with quiet_beam():
+        run, ready = _prepare(job, how, watcher, waits=False)
+        if not ready:
+            return Submitted(str(run.root), None)
+        runner, work, _ = ready
+        try:
+            return Submitted(str(run.root), runner.submit(work))
+        except Exception as error:
+            raise as_our_error(error) from None
+
+
+def _prepare(
+    job: Job, how: How, watcher: Watcher, waits: bool
+) -> tuple[RunFolder, tuple[Runner, Work, Plan] | None]:
+    options = BeamOptions.parse(how.beam_options)
+    checked = check(job, watcher.note)
+    run = opening.choose_run(checked, how.run_id)
+    if _is_finished(run, how):
+        watcher.note(f"The run {run.root} has finished already.")
+        return run, None
+    planned = plan(checked, watcher.note)
+    runner = choose_runner(planned, options, how.workers)
+    if not (waits or runner.outlives_launcher):
+        raise JobError("--no-wait is for a runner that goes on by itself, such as DataflowRunner.")
+    is_new = not run.record.exists()
+    work = _work(planned, opening.open_run(run, planned, how.retry_failed))
+    if not is_new:
+        chunks = len(planned.chunking.chunks)
+        watcher.note(f"Continuing {run.root}: {len(work.chunks):,} of {chunks:,} chunks are left.")
+    if not work.chunks:
+        work.finishing.finish(checkpoints.Written())
+        return run, None
+    compact_replies(work.terms.launch, checked.lineup.models)
+    return run, (runner, work, planned)
+
+
+def _is_finished(run: RunFolder, how: How) -> bool:
+    if how.retry_failed and how.run_id is None:
+        raise JobError("--retry-failed needs the --run-id of the run whose failed rows are meant.")
+    return run.success.exists() and not (how.retry_failed and opening.has_failed_rows(run))
+
+
+def _work(planned: Plan, opened: opening.Opened) -> Work:
+    checked: Checked = planned.checked
+    job, run, chunks = checked.job, opened.run, planned.chunking.chunks
+    launch = Launch(run.work, run.prefix / SHARED_FOLDER)
+    indexes = [chunk.index for chunk in chunks]
+    left = checkpoints.work_left(indexes, opened.done)
+    pointer = opening.pointer_to(run, checked)
+    return Work(
+        [(chunk, left[chunk.index]) for chunk in chunks if chunk.index in left],
+        planned.reader,
+        Terms(launch, checked.lineup.limits(), job.budget, opened.round),
+        job.output_format,
+        job.dataset.slices,
+        job.dataset.cluster,
+        Finishing(run, launch, checked.lineup, indexes, job.gates, job.max_failure_rate, pointer),
+    )
+
+
+def _follow(runner: Runner, work: Work, planned: Plan, watcher: Watcher) -> None:
+    launch = work.terms.launch
+    outcome: queue.Queue[SteelyardError | None] = queue.Queue()
+
+    def run() -> None:
+        try:
+            runner.run(work)
+            outcome.put(None)
+        except BaseException as error:
+            outcome.put(as_our_error(error))
+
+    thread = threading.Thread(target=run, name="steelyard-runner", daemon=True)
+    try:
+        thread.start()
+        _watch(work, planned, outcome, watcher)
+    except BaseException as error:
+        reason = error if isinstance(error, SteelyardError) else RunError("Interrupted.")
+        with contextlib.suppress(SteelyardError):
+            launch.stop(reason)
+        Session.end(launch, reason)
+        thread.join(_BEATS_TO_STOP * launch.beat)
+        raise
+    finally:
+        watcher.close()
+        runner.close()
+        Session.end(launch)
+
+
+def _watch(
+    work: Work, planned: Plan, outcome: "queue.Queue[SteelyardError | None]", watcher: Watcher
+) -> None:
+    """A runner may hide one worker's error until the others end, so the stop file is read too."""
+    launch, chunking = work.terms.launch, planned.chunking
+    statuses = Statuses(launch.work)
+    done_before = round(chunking.rows * (1 - len(work.chunks) / len(chunking.chunks)))
+    while True:
+        with contextlib.suppress(queue.Empty):
+            if error := outcome.get(timeout=launch.beat):
+                raise launch.stopped() or error
+            return
+        if error := launch.stopped():
+            raise error
+        every = statuses.read().values()
+        own = [status for status in every if status.launch == launch.id]
+        rows = done_before + sum(status.rows for status in own)
+        usage = sum((status.usage for status in every), Usage())
+        trouble = next((status.trouble for status in own if status.trouble), None)
+        is_priced = planned.checked.lineup.is_priced
+        watcher.update(Progress(rows, chunking.rows, usage, is_priced, trouble))

@@ -1,0 +1,106 @@
+"""How far a launch has got, for whoever watches: a bar on a terminal, and plain lines off one."""
+
+import sys
+import time
+from collections import deque
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from steelyard.core.terminal import printable, say
+from steelyard.storage.launch import Usage
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+_RATE_SECONDS = 30.0
+_FIRST_LINE_SECONDS = 2.0
+_LONGEST_SILENCE = 30.0
+_BAR_WIDTH = 20
+
+
+@dataclass(frozen=True)
+class Progress:
+    rows: int
+    expected_rows: int
+    usage: Usage
+    is_priced: bool
+    trouble: str | None
+
+
+class Watcher:
+    """Shows nothing."""
+
+    def note(self, message: str) -> None:
+        """A choice that was made for the user, or a step that they should know of."""
+
+    def update(self, progress: Progress) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class TerminalWatcher(Watcher):
+    """Writes to stderr."""
+
+    def __init__(self) -> None:
+        self._history: deque[tuple[float, int]] = deque()
+        self._live: Live | None = None
+        self._silence = _FIRST_LINE_SECONDS
+        self._last_line = time.monotonic()
+
+    def note(self, message: str) -> None:
+        say(message)
+
+    def update(self, progress: Progress) -> None:
+        now = time.monotonic()
+        line = describe(progress, self._rate(now, progress.rows))
+        if sys.stderr.isatty():
+            self._draw(progress, line)
+        elif now - self._last_line >= self._silence:
+            self._last_line, self._silence = now, min(2 * self._silence, _LONGEST_SILENCE)
+            say(line)
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+
+    def _rate(self, now: float, rows: int) -> float:
+        """Rows arrive a batch at a time, so this runs from one arrival to the latest."""
+        history = self._history
+        if not history or rows != history[-1][1]:
+            history.append((now, rows))
+        while len(history) > 2 and history[0][0] < now - _RATE_SECONDS:
+            history.popleft()
+        (then, rows_then), (latest, _) = history[0], history[-1]
+        return (rows - rows_then) / (latest - then) if latest > then else 0.0
+
+    def _draw(self, progress: Progress, line: str) -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        if not self._live:
+            self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True)
+            self._live.start()
+        row = Table.grid(padding=(0, 1))
+        bar = ProgressBar(progress.expected_rows, progress.rows, _BAR_WIDTH)
+        row.add_row(bar, Text(printable(line)))
+        self._live.update(row, refresh=True)
+
+
+def describe(progress: Progress, rate: float) -> str:
+    usage, expected = progress.usage, max(progress.expected_rows, progress.rows)
+    parts = [f"{progress.rows:,} of about {expected:,} rows"]
+    if rate:
+        left = timedelta(seconds=round((expected - progress.rows) / rate))
+        parts += [f"{rate:,.{0 if rate >= 10 else 2}f} a second", f"{left} left"]
+    if usage.calls:
+        tokens = usage.input_tokens + usage.output_tokens
+        parts += [f"{usage.calls:,} calls", f"{tokens:,} tokens"]
+    if usage.reused:
+        parts.append(f"{usage.reused:,} reused")
+    if usage.calls and progress.is_priced:
+        parts.append(f"cost {usage.cost:,.{2 if usage.cost >= 1 else 4}f}")
+    return ", ".join(parts + ([progress.trouble] if progress.trouble else []))

@@ -1,0 +1,58 @@
+"""Which runner a job gets, and how many of this machine's cores."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+
+from steelyard.core.errors import JobError
+from steelyard.metrics.learned.base import LearnedMetric
+from steelyard.metrics.python_function import PythonMetric
+from steelyard.pipeline.plan import Plan
+from steelyard.pipeline.runners.base import Runner
+from steelyard.pipeline.runners.local import InProcess, WorkerPool
+from steelyard.pipeline.runners.options import BeamOptions
+
+# Below these, starting workers takes longer than they save.
+_SMALL_BYTES = 8 << 20
+_SMALL_ROWS = 20_000
+_SMALL_ROWS_FOR_USERS_CODE = 5000
+
+
+def choose_runner(plan: Plan, options: BeamOptions, workers: int | None) -> Runner:
+    """Raises `JobError` if the options are wrong, or the job cannot run there."""
+    if workers is not None and workers < 1:
+        raise JobError(f"workers must be 1 or more, not {workers}.")
+    if options.runner:
+        from steelyard.pipeline.runners.remote import remote_runner
+
+        return remote_runner(plan, options, workers)
+    options.check()
+    cores = usable_cores()
+    wanted = workers or options.workers or (1 if _suits_one_process(plan) else cores)
+    count = min(wanted, len(plan.chunking.chunks))
+    if count <= 1:
+        return InProcess(options.flags)
+    return WorkerPool(options.flags, count, threads_each=max(cores // count, 1))
+
+
+def usable_cores() -> int:
+    """A container sees all of its host's cores, but may be allowed few of them."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def _suits_one_process(plan: Plan) -> bool:
+    lineup, rows = plan.checked.lineup, plan.chunking.rows
+    # Each process would hold its own copy of the weights, and torch uses every core anyway.
+    if any(isinstance(metric, LearnedMetric) for metric in lineup.metrics):
+        return True
+    if any(model.provider == "local" for model in lineup.models):
+        return True
+    runs_users_code = any(isinstance(metric, PythonMetric) for metric in lineup.metrics)
+    most_rows = _SMALL_ROWS_FOR_USERS_CODE if runs_users_code else _SMALL_ROWS
+    return rows < most_rows and rows * plan.survey.row_bytes < _SMALL_BYTES

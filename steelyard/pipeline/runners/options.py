@@ -1,0 +1,67 @@
+"""The options that go to Beam. Beam itself drops an unknown one with no more than a warning."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
+
+from steelyard.core.errors import JobError
+
+_LOCAL_RUNNERS = {"direct", "switchingdirect", "bundlebaseddirect", "fnapi"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise JobError(f"A Beam option is wrong: {message}.")
+
+
+@dataclass(frozen=True)
+class BeamOptions:
+    runner: str | None
+    """Its short name in lower case, such as `dask`. None for this machine."""
+    given_runner: str | None
+    workers: int | None
+    flags: list[str]
+    """The others."""
+
+    @classmethod
+    def parse(cls, flags: Sequence[str]) -> Self:
+        """Importing Beam takes most of a second, so it is left alone if the flags allow."""
+        if isinstance(flags, str):
+            raise JobError('Give the Beam options as a list, such as ["--runner=DaskRunner"].')
+        parser = _Parser(add_help=False, allow_abbrev=False)
+        parser.add_argument("--runner")
+        parser.add_argument("--direct_num_workers", type=int)
+        # The number of workers settles this.
+        parser.add_argument("--direct_running_mode")
+        own, rest = parser.parse_known_args(flags)
+        name = (own.runner or "direct").rpartition(".")[2].lower().removesuffix("runner")
+        runner = None if name in _LOCAL_RUNNERS else name
+        return cls(runner, own.runner, own.direct_num_workers or None, rest)
+
+    def check(self) -> None:
+        """Refuse what Beam does not know. A runner's own options must be imported by now."""
+        if not self.flags:
+            return
+        from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
+
+        class Parser(_Parser, _BeamArgumentParser):
+            pass
+
+        parser = Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
+        for group in PipelineOptions.__subclasses__():
+            group._add_argparse_args(parser)
+        if unknown := parser.parse_known_args(self.flags)[1]:
+            # The value is left out, since it may be a secret.
+            name = unknown[0].partition("=")[0]
+            kind = "option" if name.startswith("-") else "argument"
+            raise JobError(
+                f"Neither Steelyard nor Beam knows the {kind} '{name}'. "
+                "`steelyard run --help` lists Steelyard's."
+            )
+
+
+def pipeline_options(flags: Sequence[str], **settings: Any) -> Any:
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    return PipelineOptions(list(flags), **settings)

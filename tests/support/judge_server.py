@@ -1,0 +1,190 @@
+"""A loopback server that speaks OpenAI's, Azure's and Gemini's protocols, with quota and faults."""
+
+import asyncio
+import json
+import re
+import threading
+import time
+import zlib
+from collections import deque
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+
+@dataclass
+class Call:
+    path: str
+    headers: dict
+    body: dict
+    at: float = field(default_factory=time.time)
+    status: int | None = None
+    tokens: int = 0
+
+    @property
+    def is_gemini(self):
+        return "contents" in self.body
+
+    @property
+    def prompt(self):
+        if not self.is_gemini:
+            return "\n\n".join(message["content"] for message in self.body["messages"])
+        turns = [self.body.get("systemInstruction"), *self.body["contents"]]
+        return "\n\n".join(part["text"] for turn in turns if turn for part in turn["parts"])
+
+    @property
+    def schema(self):
+        if self.is_gemini:
+            return self.body.get("generationConfig", {}).get("responseJsonSchema")
+        return self.body.get("response_format", {}).get("json_schema", {}).get("schema")
+
+
+@dataclass
+class Text:
+    """A reply, with OpenAI's or Gemini's reason for its end."""
+
+    text: str
+    finish: str | None = None
+
+
+@dataclass
+class Http:
+    """Any answer at all."""
+
+    status: int
+    body: dict | str = "trouble"
+    headers: dict = field(default_factory=dict)
+
+
+RESET = object()
+HANG = object()
+
+
+def error(status, code, message="No."):
+    return Http(status, {"error": {"code": code, "message": message}})
+
+
+def verdict(value, explanation="Because."):
+    key = "choice" if isinstance(value, str) else "score"
+    return json.dumps({"explanation": explanation, key: value})
+
+
+def usual_answer(call):
+    """The N of `score=N` in the prompt; else an allowed verdict that depends on the prompt alone."""
+    if not call.schema:
+        return f"Answer to: {call.prompt}"
+    if asked := re.search(r"score=(-?\d+)", call.prompt):
+        return int(asked[1])
+    properties = call.schema["properties"]
+    allowed = (properties.get("score") or properties["choice"]).get("enum", [1])
+    return verdict(allowed[zlib.crc32(call.prompt.encode()) % len(allowed)])
+
+
+class JudgeServer:
+    """`answer` takes a `Call`, and gives a score, a reply's text, `Text`, `Http`, RESET or HANG."""
+
+    def __init__(self, answer=usual_answer, latency=0.0, rpm=None, tpm=None, window=5.0):
+        self.answer, self.latency = answer, latency
+        self.rpm, self.tpm, self.window = rpm, tpm, window
+        self.calls = []
+        self._counted = deque()
+        self._loop = asyncio.new_event_loop()
+
+    def __enter__(self):
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+        return self
+
+    def __exit__(self, *_):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    @property
+    def url(self):
+        return f"{self.root}/v1"
+
+    @property
+    def paid(self):
+        return [call for call in self.calls if call.status == 200]
+
+    @property
+    def throttled(self):
+        return [call for call in self.calls if call.status == 429]
+
+    def judge(self, **settings):
+        """A job's `judge` block for this server."""
+        return {"provider": "openai", "model": "judge", "base_url": self.url} | settings
+
+    async def _start(self):
+        app = web.Application(client_max_size=64 << 20)
+        app.router.add_post("/{path:.*}", self._handle)
+        self._runner = web.AppRunner(
+            app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True
+        )
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
+        self.root = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def _handle(self, request):
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        call = Call(request.path_qs, headers, await request.json())
+        # Not four bytes to a token, so that a client's first estimate is wrong.
+        given, written = len(call.prompt.encode()) // 3 + 1, 40
+        call.tokens = given + written
+        self.calls.append(call)
+        if not self._admits(call):
+            call.status = 429
+            return _response(Http(429, {"error": {"message": "Slow down."}}, {"Retry-After": "1"}))
+        answer = self.answer(call)
+        if isinstance(answer, int | float):
+            answer = verdict(answer)
+        if isinstance(answer, str):
+            answer = Text(answer)
+        if isinstance(answer, Text):
+            answer = Http(200, (_gemini if call.is_gemini else _openai)(answer, given, written))
+        call.status = getattr(answer, "status", None)
+        await asyncio.sleep(3600 if answer is HANG else self.latency)
+        if answer is RESET:
+            request.transport.abort()
+            return web.Response()
+        return _response(answer)
+
+    def _admits(self, call):
+        counted, minutes = self._counted, self.window / 60
+        while counted and counted[0].at <= call.at - self.window:
+            counted.popleft()
+        if self.rpm and len(counted) + 1 > self.rpm * minutes + 1e-9:
+            return False
+        if self.tpm and sum(c.tokens for c in counted) + call.tokens > self.tpm * minutes:
+            return False
+        counted.append(call)
+        return True
+
+
+def _response(answer):
+    if isinstance(answer.body, str):
+        return web.Response(text=answer.body, status=answer.status, headers=answer.headers)
+    return web.json_response(answer.body, status=answer.status, headers=answer.headers)
+
+
+def _openai(reply, given, written):
+    message = {"role": "assistant", "content": reply.text}
+    return {
+        "id": "chatcmpl-1",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "judge",
+        "choices": [{"index": 0, "message": message, "finish_reason": reply.finish or "stop"}],
+        "usage": {"prompt_tokens": given, "completion_tokens": written},
+    }
+
+
+def _gemini(reply, given, written):
+    content = {"role": "model", "parts": [{"text": reply.text}] if reply.text else []}
+    return {
+        "candidates": [{"content": content, "finishReason": reply.finish or "STOP"}],
+        "usageMetadata": {"promptTokenCount": given, "candidatesTokenCount": written},
+    }
