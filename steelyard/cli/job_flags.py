@@ -14,24 +14,16 @@ if TYPE_CHECKING:
     from steelyard.core.job import Job
 
 
-def _option(name: str, metavar: str, help_: str, panel: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help_, rich_help_panel=panel)
-
-
-def _data(name: str, metavar: str, help_: str) -> Any:
-    return _option(name, metavar, help_, "Dataset")
-
-
-def _judge(name: str, metavar: str, help_: str) -> Any:
-    return _option(name, metavar, help_, "Judge")
+def _option(name: str, metavar: str, help_: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help_)
 
 
 JudgeFlag = Annotated[
-    str | None, _judge("--judge", "PROVIDER[:MODEL]", "openai, azure, vertex, gemini or local.")
+    str | None, _option("--judge", "PROVIDER[:MODEL]", "openai, azure, vertex, gemini or local.")
 ]
-JudgeUrlFlag = Annotated[str | None, _judge("--judge-url", "URL", "The judge's server.")]
-RpmFlag = Annotated[float | None, _judge("--rpm", "N", "Requests a minute, for the whole job.")]
-TpmFlag = Annotated[float | None, _judge("--tpm", "N", "Tokens a minute, for the whole job.")]
+JudgeUrlFlag = Annotated[str | None, _option("--judge-url", "URL", "The judge's server.")]
+RpmFlag = Annotated[float | None, _option("--rpm", "N", "Requests a minute, for the whole job.")]
+TpmFlag = Annotated[float | None, _option("--tpm", "N", "Tokens a minute, for the whole job.")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,24 +38,24 @@ class JobFlags:
         str | None, typer.Option(metavar="PREFIX", help="Where runs go. Default: steelyard-runs.")
     ] = None
     uris: Annotated[
-        list[str] | None, _data("--input", "PATH", "A file, folder or glob. Repeatable.")
+        list[str] | None, _option("--input", "PATH", "A file, folder or glob. Repeatable.")
     ] = None
     mappings: Annotated[
-        list[str] | None, _data("--map", "FIELD=COLUMN", "Where a field is. Repeatable.")
+        list[str] | None, _option("--map", "FIELD=COLUMN", "Where a field is. Repeatable.")
     ] = None
     slices: Annotated[
-        list[str] | None, _data("--slice", "COLUMN", "Summarize by its values too. Repeatable.")
+        list[str] | None, _option("--slice", "COLUMN", "Summarize by its values too. Repeatable.")
     ] = None
-    limit: Annotated[int | None, _data("--limit", "N", "Only the first rows.")] = None
-    sample: Annotated[int | None, _data("--sample", "N", "Only a random sample of rows.")] = None
-    seed: Annotated[int | None, _data("--seed", "N", "The sample's seed. Default: 0.")] = None
-    encoding: Annotated[str | None, _data("--encoding", "NAME", "Default: utf-8.")] = None
+    limit: Annotated[int | None, _option("--limit", "N", "Only the first rows.")] = None
+    sample: Annotated[int | None, _option("--sample", "N", "Only a random sample of rows.")] = None
+    seed: Annotated[int | None, _option("--seed", "N", "The sample's seed. Default: 0.")] = None
+    encoding: Annotated[str | None, _option("--encoding", "NAME", "Default: utf-8.")] = None
     judge: JudgeFlag = None
     judge_url: JudgeUrlFlag = None
     rpm: RpmFlag = None
     tpm: TpmFlag = None
-    budget: Annotated[float | None, _judge("--budget", "COST", "Stop once it is spent.")] = None
-    no_reuse: Annotated[bool, _judge("--no-reuse", "", "Take no reply from an earlier run.")] = (
+    budget: Annotated[float | None, _option("--budget", "COST", "Stop once it is spent.")] = None
+    no_reuse: Annotated[bool, _option("--no-reuse", "", "Take no reply from an earlier run.")] = (
         False
     )
 

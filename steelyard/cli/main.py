@@ -15,7 +15,13 @@ from steelyard.core.version import VERSION
 
 _PASSES_OPTIONS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+# Plain help prints in a third of the time that Rich's takes.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 app.command(context_settings=_PASSES_OPTIONS_ON)(run.run)
 app.command(context_settings=_PASSES_OPTIONS_ON)(plan.plan)
 app.command()(init.init)

@@ -41,7 +41,7 @@ def run(
     from steelyard.pipeline.launch import How, Submitted, run_job, submit_job
     from steelyard.pipeline.progress import TerminalWatcher
 
-    how = How(run_id, retry_failed, workers, beam_options)
+    how = How(run_id, retry_failed, workers, beam_options, owns_process=True)
     # A user's function may print.
     with contextlib.redirect_stdout(sys.stderr):
         outcome = (submit_job if no_wait else run_job)(job, how, TerminalWatcher())

@@ -35,6 +35,8 @@ class How:
     retry_failed: bool = False
     workers: int | None = None
     beam_options: Sequence[str] = ()
+    owns_process: bool = False
+    """Whether no code but ours can want Beam in this process."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def _prepare(
         watcher.note(f"The run {run.root} has finished already.")
         return run, None
     planned = plan(checked, watcher.note)
-    runner = choose_runner(planned, options, how.workers)
+    runner = choose_runner(planned, options, how.workers, how.owns_process)
     if not (waits or runner.outlives_launcher):
         raise JobError("--no-wait is for a runner that goes on by itself, such as DataflowRunner.")
     is_new = not run.record.exists()

@@ -70,7 +70,7 @@ def verdict(value, explanation="Because."):
 
 
 def usual_answer(call):
-    """The N of `score=N` in the prompt; else an allowed verdict that depends on the prompt alone."""
+    """The N of `score=N` in the prompt; else an allowed verdict that the prompt alone decides."""
     if not call.schema:
         return f"Answer to: {call.prompt}"
     if asked := re.search(r"score=(-?\d+)", call.prompt):

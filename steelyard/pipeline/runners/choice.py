@@ -10,6 +10,7 @@ from steelyard.metrics.learned.base import LearnedMetric
 from steelyard.metrics.python_function import PythonMetric
 from steelyard.pipeline.plan import Plan
 from steelyard.pipeline.runners.base import Runner
+from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.local import InProcess, WorkerPool
 from steelyard.pipeline.runners.options import BeamOptions
 
@@ -19,7 +20,9 @@ _SMALL_ROWS = 20_000
 _SMALL_ROWS_FOR_USERS_CODE = 5000
 
 
-def choose_runner(plan: Plan, options: BeamOptions, workers: int | None) -> Runner:
+def choose_runner(
+    plan: Plan, options: BeamOptions, workers: int | None, owns_process: bool
+) -> Runner:
     """Raises `JobError` if the options are wrong, or the job cannot run there."""
     if workers is not None and workers < 1:
         raise JobError(f"workers must be 1 or more, not {workers}.")
@@ -27,12 +30,14 @@ def choose_runner(plan: Plan, options: BeamOptions, workers: int | None) -> Runn
         from steelyard.pipeline.runners.remote import remote_runner
 
         return remote_runner(plan, options, workers)
+    if owns_process and options.flags:
+        import_lean_beam()
     options.check()
     cores = usable_cores()
     wanted = workers or options.workers or (1 if _suits_one_process(plan) else cores)
     count = min(wanted, len(plan.chunking.chunks))
     if count <= 1:
-        return InProcess(options.flags)
+        return InProcess(options.flags, owns_process)
     return WorkerPool(options.flags, count, threads_each=max(cores // count, 1))
 
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from steelyard.core.errors import RunError
 from steelyard.pipeline.runners.base import Runner
+from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.options import pipeline_options
 from steelyard.pipeline.work import Work
 
@@ -22,10 +23,12 @@ _POOL_PROGRAM = (
 
 
 class InProcess(Runner):
-    def __init__(self, flags: Sequence[str]) -> None:
-        self._flags = flags
+    def __init__(self, flags: Sequence[str], owns_process: bool) -> None:
+        self._flags, self._owns_process = flags, owns_process
 
     def run(self, work: Work) -> None:
+        if self._owns_process:
+            import_lean_beam()
         import apache_beam as beam
         from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 

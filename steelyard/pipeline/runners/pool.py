@@ -4,7 +4,6 @@ Beam's own multi-process mode imports everything again in each worker, listens o
 and hangs when a worker dies. This leans on parts of FnApiRunner that are not public API.
 """
 
-import gc
 import os
 import pickle
 import queue
@@ -20,6 +19,7 @@ from typing import Any, NoReturn
 from steelyard.core.errors import RunError, SteelyardError
 from steelyard.models.session import Session
 from steelyard.pipeline.runners.base import as_our_error, quiet_beam
+from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.local import how_it_ended
 from steelyard.pipeline.runners.options import pipeline_options
 from steelyard.pipeline.work import Work
@@ -42,13 +42,10 @@ def main() -> NoReturn:
     os.dup2(2, 1)
     outcomes: queue.Queue[SteelyardError | None] = queue.Queue()
     with quiet_beam():
-        gc.disable()
+        import_lean_beam()
         import steelyard.pipeline.graph  # noqa: F401
 
         work: Work = pickle.loads(packed_work)
-        # What is frozen is never copied into a worker, and never scanned again.
-        gc.freeze()
-        gc.enable()
         workers = [_fork(work, unshared=(lifeline, report)) for _ in range(count)]
         _start(_die_with_launcher, lifeline)
         watchers = [_start(_watch, worker, outcomes) for worker in workers]

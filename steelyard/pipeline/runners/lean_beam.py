@@ -1,0 +1,36 @@
+"""Importing Beam in a third of the time, for a local run in a process that is ours alone."""
+
+import gc
+import sys
+
+# Beam imports each of these that is installed, for connectors that our graph does not use.
+_OPTIONAL = (
+    "apache_beam.io.gcp.bigquery",
+    "apitools",
+    "azure",
+    "boto3",
+    "bson",
+    "google.api_core",
+    "google.auth",
+    "google.cloud",
+    "pandas",
+    "pyarrow",
+    "pymongo",
+)
+
+
+def import_lean_beam() -> None:
+    """Beam lacks its connectors from then on. The libraries themselves can still be imported."""
+    if "apache_beam" in sys.modules:
+        return
+    hidden = [name for name in _OPTIONAL if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    gc.disable()
+    try:
+        import apache_beam.runners.portability.fn_api_runner  # noqa: F401
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+        # What is frozen is never scanned again, and never copied into a forked worker.
+        gc.freeze()
+        gc.enable()
