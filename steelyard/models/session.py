@@ -111,13 +111,7 @@ class Session:
         with self._lock:
             name = (f"{key}:{model.model_dump_json()}", reuse)
             if name not in self._clients:
-                own = self._store(memory.run_folder(self._launch))
-                stores = {"never": (own,)}
-                if reuse != "never":
-                    shared = self._store(memory.shared_folder(self._launch.shared, key))
-                    stores = {"always": (shared,), "afresh": (own, shared)}
-                kept = memory.Memory(stores[reuse][0], stores[reuse], own, self._terms.round)
-                self._clients[name] = Client(model, self._endpoint(model), kept)
+                self._clients[name] = Client(model, self._endpoint(model), self._memory(key, reuse))
             return self._clients[name]
 
     def submit(self, work: Coroutine[Any, Any, T]) -> "Future[T]":
@@ -127,7 +121,7 @@ class Session:
                 self.check()
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
-                threading.Thread(target=self._loop.run_forever, daemon=True).start()
+                threading.Thread(target=_run_until_stopped, args=[self._loop], daemon=True).start()
             return asyncio.run_coroutine_threadsafe(self._watched(work), self._loop)
 
     def refresh(self) -> None:
@@ -158,6 +152,13 @@ class Session:
         except Exception as error:
             self.fail(error)
             raise
+
+    def _memory(self, model_key: str, reuse: memory.Reuse) -> memory.Memory:
+        own = self._store(memory.run_folder(self._launch))
+        stores = [] if reuse == "always" else [own]
+        if reuse != "never":
+            stores.append(self._store(memory.shared_folder(self._launch.shared, model_key)))
+        return memory.Memory(stores[0], tuple(stores), own, self._terms.round)
 
     def _store(self, folder: Location) -> PackStore:
         return self._stores.setdefault(folder, PackStore(folder))
@@ -246,15 +247,21 @@ class Session:
             loop, self._loop = self._loop, None
         for ticker in self._tickers:
             ticker.stop()
-        with contextlib.suppress(SteelyardError, TimeoutError):
+        with contextlib.suppress(SteelyardError):
             for endpoint in self._endpoints.values():
                 endpoint.pacer.close()
-            for client in self._clients.values() if loop else ():
-                asyncio.run_coroutine_threadsafe(client.close(), loop).result(_CLOSING_SECONDS)
         if loop:
+            with contextlib.suppress(TimeoutError):
+                for client in self._clients.values():
+                    asyncio.run_coroutine_threadsafe(client.close(), loop).result(_CLOSING_SECONDS)
             loop.call_soon_threadsafe(loop.stop)
 
 
 def _cancel_all(loop: asyncio.AbstractEventLoop) -> None:
     for task in asyncio.all_tasks(loop):
         task.cancel()
+
+
+def _run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
+    with contextlib.closing(loop):
+        loop.run_forever()

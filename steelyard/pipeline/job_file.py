@@ -68,7 +68,7 @@ def _dataset(own: Any, overrides: Document) -> Document:
     own = own if isinstance(own, dict) else {"uris": own}
     if overrides.keys() & {"limit", "sample"}:
         own = {key: value for key, value in own.items() if key not in ("limit", "sample")}
-    return own | overrides
+    return {**own, **overrides}
 
 
 def _judge(own: Any, overrides: Document) -> Document:
@@ -80,7 +80,7 @@ def _judge(own: Any, overrides: Document) -> Document:
         own = {key: value for key, value in own.items() if key in ("samples", "flip")}
     elif overrides.get("model", own.get("model")) != own.get("model"):
         own = {key: value for key, value in own.items() if key != "price"}
-    return own | overrides
+    return {**own, **overrides}
 
 
 def _with_absolute_paths(job: Job) -> Job:

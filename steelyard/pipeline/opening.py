@@ -63,14 +63,14 @@ def open_run(run: RunFolder, plan: Plan, retry_failed: bool) -> Opened:
         _record(plan).save(run)
     pointer_to(run, checked).write(b"")
     write_json(run.job, as_document(checked.job))
-    state = read_json(state_file) if state_file.exists() else {"layout": None, "round": 0}
+    state = read_json(state_file) if state_file.exists() else {}
     # Only another version of Steelyard cuts the same input differently. Saved replies still hold.
-    is_recut = state["layout"] != plan.layout
+    is_recut = state.get("layout") != plan.layout
     run.success.remove()
     if is_recut:
         stale = [m.location for m in checkpoints.all_markers(run)]
         in_parallel(Location.remove, stale + [entry.location for entry in run.parts()])
-    round_ = state["round"] + retry_failed
+    round_ = state.get("round", 0) + retry_failed
     write_json(state_file, {"layout": plan.layout, "round": round_})
     if retry_failed:
         in_parallel(
