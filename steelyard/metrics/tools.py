@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from typing import Any, ClassVar
 
+from pydantic import Field
+
 from steelyard.core.batch import Inputs
 from steelyard.core.scores import Scores
 from steelyard.metrics import tool_calls
@@ -47,6 +49,9 @@ class ToolNameMatch(ToolMetric):
 class ToolParameterKeyMatch(ToolMetric):
     about = "The share of argument names that the first tool call and the expected one both have."
 
+    decimals: int | None = Field(None, ge=0)
+    """Round each row's score, as Vertex AI does to 2."""
+
     def agree(self, made: Any, wanted: Any) -> bool:
         return True
 
@@ -56,7 +61,8 @@ class ToolParameterKeyMatch(ToolMetric):
         shared = made.arguments.keys() & wanted.arguments.keys()
         right = sum(self.agree(made.arguments[key], wanted.arguments[key]) for key in shared)
         either = made.arguments.keys() | wanted.arguments.keys()
-        return right / len(either) if either else 1
+        share = right / len(either) if either else 1
+        return share if self.decimals is None else round(share, self.decimals)
 
 
 class ToolParameterKvMatch(ToolParameterKeyMatch):
