@@ -120,6 +120,7 @@ class JudgeServer:
 
     async def _start(self):
         app = web.Application(client_max_size=64 << 20)
+        app.router.add_post("/token", _token)
         app.router.add_post("/{path:.*}", self._handle)
         self._runner = web.AppRunner(
             app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True
@@ -162,6 +163,11 @@ class JudgeServer:
             return False
         counted.append(call)
         return True
+
+
+async def _token(_):
+    """Where a Google service account's key is exchanged."""
+    return web.json_response({"access_token": "access-token", "expires_in": 3600})
 
 
 def _response(answer):
