@@ -16,6 +16,7 @@ from steelyard.metrics.base import Metric, Traits
 from steelyard.models.calls import Message, Reply, Request, UnclearReplyError
 from steelyard.models.function import FunctionModel
 from steelyard.models.providers import completed
+from steelyard.storage.remote_modules import modules_folder
 
 LATENCY = "latency"
 _ROLES = {"system": "system", "developer": "system", "user": "user"}
@@ -37,7 +38,7 @@ class Generator(Metric):
         if block.model:
             model = completed(block.model, folder)
         else:
-            function = UserFunction.load(block.function, folder)
+            function = UserFunction.load(block.function, modules_folder(folder))
             limits = block.model_dump(include=set(FUNCTION_LIMITS))
             model = FunctionModel(model=function.name, function=function, **limits)
         settings = block.model_dump(include={"prompt_template", "system_instruction", "reuse"})

@@ -14,6 +14,7 @@ from steelyard.core.scores import Failure, FailureKind, RowError, Score, Scores
 from steelyard.core.user_function import UserFunction, explain
 from steelyard.core.values import Row, as_label
 from steelyard.metrics.base import ComputedMetric, Direction, Metric, Traits
+from steelyard.storage.remote_modules import modules_folder
 
 MAX_DETAIL_DEPTH = 32
 
@@ -42,7 +43,7 @@ class PythonMetric(ComputedMetric):
     def _load(cls, given: Any, info: ValidationInfo) -> UserFunction:
         if isinstance(given, UserFunction):
             return given
-        return UserFunction.load(given, info.data.get("folder", "."))
+        return UserFunction.load(given, modules_folder(info.data.get("folder", ".")))
 
     @field_validator("scale")
     @classmethod

@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import io
+import logging
 import os
 import posixpath
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +25,17 @@ R = TypeVar("R")
 PARALLEL_REQUESTS = 16
 _REMOTE_READ_BYTES = 1 << 20
 _SCHEMES = {"gs": "gs", "gcs": "gs", "s3": "s3", "s3a": "s3"}
+_CONNECTION_SETTINGS = ("AWS_", "GOOGLE_APPLICATION_CREDENTIALS", "STORAGE_EMULATOR_HOST")
+_CREDENTIALS_HINTS = {
+    "DefaultCredentialsError": "Run `gcloud auth application-default login`, "
+    "or set GOOGLE_APPLICATION_CREDENTIALS.",
+    "NoCredentialsError": "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
+}
+
+_connecting = threading.Lock()
+
+# It logs the traceback of each fault that it then raises.
+logging.getLogger("gcsfs").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,8 @@ class Location:
             return cls("", os.path.abspath(os.path.join(relative_to, os.path.expanduser(uri))))
         if scheme.lower() not in _SCHEMES:
             raise JobError(f"{scheme}:// is not supported. Use a local path, gs:// or s3://.")
+        if not path.partition("/")[0]:
+            raise JobError(f"{uri} names no bucket. Write {scheme}://BUCKET/PATH.")
         return cls(_SCHEMES[scheme.lower()], posixpath.normpath(path))
 
     def __str__(self) -> str:
@@ -93,14 +108,16 @@ class Location:
         with self._trying("read") as store:
             if self.is_local:
                 return open(self.path, "rb")
-            remote = store.open(self.path, "rb", cache_type="none")
-            return io.BufferedReader(remote, _REMOTE_READ_BYTES)
+            return io.BufferedReader(_Ranges(self, store.size(self.path)), _REMOTE_READ_BYTES)
 
     def write(self, data: bytes) -> None:
         """All or nothing: no reader ever sees part of the data."""
         with self._trying("write") as store:
             if not self.is_local:
-                store.pipe_file(self.path, data)
+                # So that a browser shows a report, rather than saving it.
+                kind = "text/html" if self.name.endswith(".html") else "application/octet-stream"
+                key = "ContentType" if self.scheme == "s3" else "content_type"
+                store.pipe_file(self.path, data, **{key: kind})
                 return
             os.makedirs(self.parent.path, exist_ok=True)
             draft = (self.parent / f".{uuid.uuid4().hex}.draft").path
@@ -157,26 +174,74 @@ class Location:
         except Exception as error:
             if verb != "write" and isinstance(error, FileNotFoundError | NotADirectoryError):
                 raise FileNotFoundError(str(self)) from None
-            reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            raise RunError(f"Cannot {verb} {self}: {reason}") from error
+            raise RunError(f"Cannot {verb} {self}: {self._reason(error)}") from error
+
+    def _reason(self, error: Exception) -> str:
+        if isinstance(error, FileNotFoundError) and not self.is_local:
+            return f"there is no bucket '{self.path.partition('/')[0]}'."
+        if hint := _CREDENTIALS_HINTS.get(type(error).__name__):
+            return f"there are no usable credentials. {hint}"
+        said = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        return " ".join(said.splitlines())
+
+
+class _Ranges(io.RawIOBase):
+    """A stored object as a file. A fault in mid-file is a `RunError`, never a damaged input."""
+
+    def __init__(self, location: Location, size: int) -> None:
+        self._location, self._size, self._at = location, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._take(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def readall(self) -> bytes:
+        return self._take(self._size)
+
+    def _take(self, most: int) -> bytes:
+        end = min(self._at + most, self._size)
+        try:
+            data = self._location.read(self._at, end) if end > self._at else b""
+        except FileNotFoundError:
+            raise RunError(f"{self._location} went away while it was being read.") from None
+        self._at += len(data)
+        return data
 
 
 def _store(scheme: str) -> "AbstractFileSystem":
-    return _connect(scheme, os.environ.get("STORAGE_EMULATOR_HOST"))
+    if not scheme:
+        return _connect(scheme)
+    settings = [(k, os.environ.get(k)) for k in os.environ if k.startswith(_CONNECTION_SETTINGS)]
+    with _connecting:
+        return _connect(scheme, os.getpid(), *settings)
 
 
 @functools.cache
-def _connect(scheme: str, gcs_emulator: str | None) -> "AbstractFileSystem":
+def _connect(scheme: str, *_while_these_hold: Any) -> "AbstractFileSystem":
+    # Workers watch each other's files, so a listing must never come from a cache.
+    uncached = {"use_listings_cache": False, "skip_instance_cache": True}
+    if scheme == "s3":
+        return import_extra("s3fs", "s3").S3FileSystem(**uncached)
+    if scheme == "gs":
+        # The class that fsspec would choose first asks a second API for the kind of bucket.
+        from gcsfs.core import GCSFileSystem
+
+        # Left to choose, gcsfs goes anonymous without a word when it finds no credentials.
+        token = "anon" if os.environ.get("STORAGE_EMULATOR_HOST") else "google_default"
+        return GCSFileSystem(token=token, **uncached)
     import fsspec
 
-    # Workers watch each other's files, so a listing must never come from a cache.
-    if scheme == "s3":
-        import_extra("s3fs", "s3")
-        return fsspec.filesystem("s3", use_listings_cache=False)
-    if scheme == "gs":
-        # Left to choose, gcsfs goes anonymous without a word when it finds no credentials.
-        token = "anon" if gcs_emulator else "google_default"
-        return fsspec.filesystem("gs", token=token, use_listings_cache=False)
     return fsspec.filesystem("file")
 
 
