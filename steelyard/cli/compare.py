@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 WORSE_EXIT_CODE = 4
 
 _ROWS_SHOWN = 3
+_FEWEST_SLICES_SHOWN = 6
 _STYLES = {"worse": "bold red", "better": "bold green", "inconclusive": "bold"}
 _COLUMNS = ["Pairs", "Baseline", "Candidate", "Difference", "95% interval", "p", "Verdict"]
 
@@ -62,9 +63,11 @@ def print_comparison(console: "Console", comparison: Mapping[str, Any]) -> None:
     lines = [line for name, own in metrics.items() for line in _lines(name, own)]
     print_grid(console, Grid(["Metric", *_COLUMNS], lines))
     if sliced := slice_tests(comparison):
-        lines = [[at, *_lines(name, own)[0]] for at, name, own in sliced[:MOST_LINES]]
+        decided = sum(own["verdict"] != "inconclusive" for _, _, own in sliced)
+        shown = sliced[: min(max(decided, _FEWEST_SLICES_SHOWN), MOST_LINES)]
+        lines = [[at, *_lines(name, own)[0]] for at, name, own in shown]
         print_grid(console, Grid(["Slice", "Metric", *_COLUMNS], lines), labels=2)
-        if len(sliced) > MOST_LINES:
+        if len(sliced) > len(shown):
             print_line(
                 console, f"These are the clearest of {len(sliced):,}. --json gives them all.\n"
             )

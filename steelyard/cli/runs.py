@@ -24,7 +24,7 @@ def runs(
     console = stderr() if as_json else stdout()
     if found:
         grid = _grid(found)
-        print_grid(console, grid)
+        print_grid(console, grid, words=3)
         if any(cell.startswith(_CHANGED) for row in grid.rows for cell in row[5:]):
             print_line(
                 console, f"{_CHANGED} Measured with other settings than in the job's run before."

@@ -36,8 +36,11 @@ def print_line(console: Console, text: str, style: str = "") -> None:
     console.print(plain(text, style), soft_wrap=True)
 
 
-def print_grid(console: Console, grid: Grid, labels: int = 1) -> None:
-    """The first `labels` columns name a row. Those that do not fit go into further tables."""
+def print_grid(console: Console, grid: Grid, labels: int = 1, words: int = 0) -> None:
+    """The first `labels` columns name a row, and the next `words` hold text, not figures.
+
+    Columns that do not fit go into further tables.
+    """
     lines = [[plain(cell) for cell in line] for line in (grid.header, *grid.rows)]
     widths = [max(cell.cell_len for cell in column) + 3 for column in zip(*lines, strict=True)]
     pages: list[list[int]] = []
@@ -48,7 +51,7 @@ def print_grid(console: Console, grid: Grid, labels: int = 1) -> None:
     for page in pages or [list(range(labels))]:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for column in page:
-            side = "left" if column < labels else "right"
+            side = "left" if column < labels + words else "right"
             table.add_column(lines[0][column], justify=side, overflow="fold")  # type: ignore[arg-type]
         for line in lines[1:]:
             table.add_row(*(line[column] for column in page))

@@ -37,7 +37,7 @@ def number(value: float | None, sign: str = "") -> str:
         return ABSENT
     if value and not 0.001 <= abs(value) < 1e12:
         return f"{value:{sign}.3g}"
-    return f"{value:{sign},.{4 if abs(value) < 100 else 1}f}"
+    return f"{value:{sign if value else ''},.{4 if abs(value) < 100 else 1}f}"
 
 
 def counted(count: int, noun: str) -> str:

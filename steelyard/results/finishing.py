@@ -1,6 +1,6 @@
 """The end of a run: check that its rows are there, then write its summary, report and marker."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -29,18 +29,22 @@ class Finishing:
     max_failure_rate: float
     pointer: Location
     """The file by which the same command finds this run while it is unfinished."""
+    export: Callable[[RunFolder], None] | None = None
 
     def finish(self, written: Written) -> None:
         """`written` is what this launch wrote."""
         run = self.run
         summary = {"format": FORMAT, "run_dir": str(run.root), "status": None}
-        summary |= summarize(self._whole_tally(written), self.lineup.everything)
+        tally = self._whole_tally(written)
+        summary |= summarize(tally, self.lineup.everything)
         summary["gates"] = apply_gates(self.gates, summary, run)
         summary["status"] = self._status(summary)
         usage = asdict(Statuses(run.work).usage())
         summary["usage"] = usage | {"cost": usage["cost"] if self.lineup.is_priced else None}
         write_json(run.summary, summary)
-        write_report(run, summary)
+        write_report(run, summary, tally)
+        if self.export:
+            self.export(run)
         compact_replies(self.launch, self.lineup.models)
         run.success.write(b"")
         self.pointer.remove()

@@ -135,9 +135,9 @@ class _Measure(NamedTuple):
                 continue
             excess = limit - value if kind == "min" else value - limit
             passed = excess <= _ROUNDING * abs(limit)
-            verdict = "which meets" if passed else f"{excess:.4g} {side}"
+            verdict = "meets" if passed else f"is {excess:.4g} {side}"
             yield self._outcome(
-                kind, value, passed, f"is {value:.6g}, {verdict} the {kind} of {limit:g}."
+                kind, value, passed, f"is {value:.6g}, which {verdict} the {kind} of {limit:g}."
             )
 
     def regression(self, baseline: _Baseline, traits: Traits | None) -> Outcome:
@@ -154,7 +154,7 @@ class _Measure(NamedTuple):
             how = "did not measure it" if before is None else "measured it with other settings"
             text = f"has no baseline. {baseline.problem or f'{baseline.run_dir} {how}.'}"
             first = self.gate.baseline is None and baseline.problem != _NEEDS_NAME
-            text += " The next run can be held against this one." * first
+            text += " A run that fails only for this becomes the baseline." * first
             return self._outcome("max_regression", value, False, text, first=first, **facts)
         losses = {"higher": before - value, "lower": value - before}
         loss = losses.get(way or "", abs(value) - abs(before))
@@ -164,7 +164,7 @@ class _Measure(NamedTuple):
             text += "no worse."
         else:
             verdict = "within" if passed else f"{loss - limit:.4g} over"
-            text += f"worse by {loss:.4g}, {verdict} the max_regression of {limit:g}."
+            text += f"worse by {loss:.4g}, which is {verdict} the max_regression of {limit:g}."
         return self._outcome("max_regression", value, passed, text, regression=loss, **facts)
 
     def _read(self, summary: Summary, statistic: str) -> float | None:

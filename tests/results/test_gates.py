@@ -90,7 +90,7 @@ def test_the_baseline_is_the_latest_passed_full_run_of_the_name(tmp_path):
     (tmp_path / "no run").mkdir()
     [found] = outcomes(tmp_path / "new", [0.5], REGRESSION)
     assert found["baseline"] == str(tmp_path / "chosen")
-    assert "worse by 0.4, 0.3 over the max_regression of 0.1" in found["message"]
+    assert "worse by 0.4, which is 0.3 over the max_regression of 0.1" in found["message"]
 
 
 def test_the_first_run_fails_but_becomes_the_baseline(tmp_path):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.values import Row, as_label
+from steelyard.metrics.base import Traits
 from steelyard.results.excerpts import excerpt
 from steelyard.results.record import RunRecord
 from steelyard.results.report.page import score
@@ -57,7 +58,7 @@ def scored_case(record: RunRecord, metric: str, row: Row) -> Case:
     return Case(
         id=as_label(row["id"]),
         score=shown["label"].lower() if is_pair else _outcome(shown),
-        tone="plain",
+        tone=_tone(record.metrics[metric].traits, shown["value"]),
         gist=reason or texts.get(RESPONSE, next(iter(texts.values()), "")),
         lines=lines,
         reasons=[("explanation", reason)] if reason else [],
@@ -84,6 +85,16 @@ def changed_case(kind: str, change: Row) -> Case:
         gist=reasons[1][1] or after.get(RESPONSE, ""),
         lines=same + different,
         reasons=reasons if any(text for _, text in reasons) else [],
+    )
+
+
+def _tone(traits: Traits, value: float) -> str:
+    """A defect stands out, and so does a row that is among the lowest for want of worse ones."""
+    if traits.defect_at is not None and value >= traits.defect_at:
+        return "bad"
+    low, high = traits.scale or (None, None)
+    return (
+        "good" if value == {"higher": high, "lower": low, "zero": 0}[traits.direction] else "plain"
     )
 
 

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from steelyard.core.batch import Part
 from steelyard.core.values import Row
 from steelyard.metrics.base import Traits
@@ -13,7 +11,6 @@ from steelyard.results.result import metric_values, read_rows
 from steelyard.results.tally import WORST_ROWS, Tally, merit, worst_rows
 from steelyard.storage.location import Entry, in_parallel
 
-SEARCHED_BYTES = 4 << 20
 FETCHED_BYTES = 128 << 20
 
 
@@ -24,27 +21,19 @@ class Place(NamedTuple):
     row: int
 
 
-class Search(NamedTuple):
-    places: dict[str, list[Place]]
-    """For each metric, the worst first."""
-    rows: int
-    """How many were looked at."""
+Places = Mapping[str, Sequence[Place]]
+"""For each metric, the worst first."""
 
 
-def from_tally(tally: Tally) -> Search:
-    places = {
+def from_tally(tally: Tally) -> Places:
+    return {
         name: [Place(own.merit, own.part.name, own.row) for own in notes.worst]
         for name, notes in tally.notes.items()
     }
-    return Search(places, tally.rows)
 
 
-def some_of(parts: Sequence[Entry]) -> Sequence[Entry]:
-    """Files from all over a run, of about `SEARCHED_BYTES` together."""
-    return parts[:: sum(part.size for part in parts) // SEARCHED_BYTES + 1]
-
-
-def search(parts: Sequence[Entry], traits: Mapping[str, Traits]) -> Search:
+def search(parts: Sequence[Entry], traits: Mapping[str, Traits]) -> tuple[Places, int]:
+    """What a tally would know, and the number of rows in the files."""
     places: dict[str, list[Place]] = {name: [] for name in traits}
     seen = 0
     for part in parts:
@@ -54,18 +43,11 @@ def search(parts: Sequence[Entry], traits: Mapping[str, Traits]) -> Search:
             worst = worst_rows(merit(metric_values(rows, name), own.direction), Part())
             found = [Place(row.merit, _stem(part), row.row) for row in worst]
             places[name] = sorted(places[name] + found)[:WORST_ROWS]
-    return Search(places, seen)
+    return places, seen
 
 
-def fetch(
-    found: Search, parts: Sequence[Entry], traits: Mapping[str, Traits]
-) -> dict[str, list[Row]]:
-    """The rows, but for those that have the best score there is."""
+def fetch(places: Places, parts: Sequence[Entry]) -> dict[str, list[Row]]:
     files = {_stem(part): part for part in parts}
-    places = {
-        name: [place for place in found.places.get(name, ()) if place.merit < _best(own)]
-        for name, own in traits.items()
-    }
     depth = _affordable_depth(list(places.values()), files)
     wanted = defaultdict(set)
     for own in places.values():
@@ -94,14 +76,6 @@ def _affordable_depth(places: Sequence[Sequence[Place]], files: Mapping[str, Ent
                 yield depth
 
     return max(depths(), default=1)
-
-
-def _best(traits: Traits) -> float:
-    if traits.direction == "zero":
-        return 0
-    if traits.scale is None:
-        return np.inf
-    return float(merit(np.array(traits.scale, np.float64), traits.direction).max())
 
 
 def _stem(part: Entry) -> str:

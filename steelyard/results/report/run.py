@@ -23,31 +23,27 @@ from steelyard.results.report.plots import Axis, Bar, bars
 from steelyard.results.result import check_rows, finished_run
 from steelyard.results.summary import Summary
 from steelyard.results.tally import PAIR_RATES, Tally
-from steelyard.storage.location import Entry, Location
+from steelyard.storage.location import Location
 from steelyard.storage.run_folder import RunFolder, read_json
 
 _WAYS = {"higher": "higher is better", "lower": "lower is better", "zero": "nearer 0 is better"}
 _RATES = {*PAIR_RATES, "position_consistency", "defect_rate"}
 
 
-def write_report(run: RunFolder, summary: Summary, tally: Tally | None = None) -> None:
-    """The tally knows the lowest of all rows. Without it, only some files are searched for them."""
-    record, parts = RunRecord.load(run), run.parts()
-    if tally is None:
-        found = lowest.search(lowest.some_of(parts), _traits(record, summary))
-    else:
-        found = lowest.from_tally(tally)
-    run.report.write(_page(run, record, summary, parts, found))
+def write_report(run: RunFolder, summary: Summary, tally: Tally) -> None:
+    """The tally knows where the lowest rows are, so only their files are read."""
+    run.report.write(_page(run, RunRecord.load(run), summary, lowest.from_tally(tally)))
 
 
 def rewrite_report(path: str | os.PathLike[str], target: Location | None = None) -> Location:
     """From a finished run's files. All its rows are searched, a file at a time."""
     run = finished_run(path)
-    summary, record, parts = read_json(run.summary), RunRecord.load(run), run.parts()
-    found = lowest.search(parts, _traits(record, summary))
-    check_rows(run, found.rows, summary["rows"])
+    summary, record = read_json(run.summary), RunRecord.load(run)
+    traits = {name: record.metrics[name].traits for name in summary["metrics"]}
+    places, rows = lowest.search(run.parts(), traits)
+    check_rows(run, rows, summary["rows"])
     target = target or run.report
-    target.write(_page(run, record, summary, parts, found))
+    target.write(_page(run, record, summary, places))
     return target
 
 
@@ -97,20 +93,10 @@ class SliceTable(NamedTuple):
     axes: list[Axis]
 
 
-def _traits(record: RunRecord, summary: Summary) -> dict[str, Traits]:
-    return {name: record.metrics[name].traits for name in summary["metrics"]}
-
-
-def _page(
-    run: RunFolder,
-    record: RunRecord,
-    summary: Summary,
-    parts: Sequence[Entry],
-    found: lowest.Search,
-) -> bytes:
+def _page(run: RunFolder, record: RunRecord, summary: Summary, places: lowest.Places) -> bytes:
     cards = _cards(summary, record)
     panels = [panel for card in cards for panel in card.panels]
-    rows = lowest.fetch(found, parts, _traits(record, summary))
+    rows = lowest.fetch({name: places.get(name, ()) for name in summary["metrics"]}, run.parts())
     gates = sorted(summary.get("gates", []), key=lambda gate: gate["passed"])
     failing = {gate["metric"] for gate in gates if not gate["passed"]}
     names = sorted((panel.name for panel in panels), key=lambda name: name not in failing)
@@ -125,7 +111,6 @@ def _page(
         "cards": cards,
         "panels": panels,
         "causes": findings.failure_causes(summary),
-        "searched": found.rows,
     }
 
     def content(room: Room) -> dict[str, Any]:
@@ -152,7 +137,7 @@ def _reason(summary: Summary) -> str:
     share = percent(rows / summary["rows"])
     if summary["status"] == "too_many_failures":
         return f"{name} failed on {share} of the rows, more than the job allows. {words}"
-    return f"{words} No metric failed on more than {counted(rows, 'row')} ({share})."
+    return f"{words} {name} failed on {counted(rows, 'row')} ({share}), which the job allows."
 
 
 def _figure(metric: Summary, key: str) -> Figure:
