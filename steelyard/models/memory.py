@@ -56,8 +56,11 @@ class Memory:
     read_from: PackStore
     write_to: tuple[PackStore, ...]
     of_run: PackStore
-    round: int
-    """Failures are kept so that a continued run pays for none again. A retry is a new round."""
+    round: int | None
+    """Failures are kept so that a continued run pays for none again. A retry is a new round.
+
+    None keeps no failures, where to ask again is to retry.
+    """
 
     async def recall(self, key: bytes) -> Reply | Failure | None:
         if reply := await _get(self.read_from, key):
@@ -68,13 +71,14 @@ class Memory:
 
     def keep(self, key: bytes, outcome: Reply | Failure) -> None:
         if isinstance(outcome, Failure):
-            self.of_run.put(self._failure_key(key), strict_json.encode(outcome))
+            if self.round is not None:
+                self.of_run.put(self._failure_key(key), strict_json.encode(outcome))
             return
         for store in self.write_to:
             store.put(key, strict_json.encode(outcome))
 
     def _failure_key(self, key: bytes) -> bytes:
-        return hashlib.sha256(b"%d:%b" % (self.round, key)).digest()[:16]
+        return hashlib.sha256(b"%d:%b" % (self.round or 0, key)).digest()[:16]
 
 
 async def _get(store: PackStore, key: bytes) -> bytes | None:

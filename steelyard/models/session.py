@@ -44,7 +44,9 @@ class Terms:
     launch: Launch
     limits: Mapping[tuple[str | None, ...], Limits] = field(default_factory=dict)
     budget: float | None = None
-    round: int = 0
+    round: int | None = 0
+    leases: Location | None = None
+    """One quota for every model and launch that names it, in place of each model's own."""
 
 
 class Session:
@@ -174,7 +176,8 @@ class Session:
                     if status.launch == self._launch.id or not in_this_launch
                 )
 
-            beat, leases = self._launch.beat, self._launch.shared / "leases" / key
+            beat = self._launch.beat
+            leases = self._terms.leases or self._launch.shared / "leases" / key
             pacer = Pacer(self._terms.limits[model.endpoint], leases, beat, self.fail)
             name = f"{model.label} at {model.base_url}" if model.base_url else model.label
             # Usage is about models, which a user's function is not.

@@ -3,7 +3,7 @@
 import contextlib
 import queue
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from steelyard.core.errors import JobError, RunError, SteelyardError
@@ -21,6 +21,7 @@ from steelyard.results import checkpoints
 from steelyard.results.finishing import Finishing
 from steelyard.results.result import Result
 from steelyard.storage.launch import Launch, Statuses, Usage
+from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER, RunFolder
 
 # Time enough for every worker to hear that it must stop, and to save what it has paid for.
@@ -37,6 +38,10 @@ class How:
     beam_options: Sequence[str] = ()
     owns_process: bool = False
     """Whether no code but ours can want Beam in this process."""
+    export: Callable[[RunFolder], None] | None = None
+    """Writes further files from the rows, on the worker that finishes, before `_SUCCESS`."""
+    leases: Location | None = None
+    """Where launches with different output prefixes share one quota."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ def _prepare(
     if not (waits or runner.outlives_launcher):
         raise JobError("--no-wait is for a runner that goes on by itself, such as DataflowRunner.")
     is_new = not run.record.exists()
-    work = _work(planned, opening.open_run(run, planned, how.retry_failed))
+    work = _work(planned, opening.open_run(run, planned, how.retry_failed), how)
     if not is_new:
         chunks = len(planned.chunking.chunks)
         watcher.note(f"Continuing {run.root}: {len(work.chunks):,} of {chunks:,} chunks are left.")
@@ -99,7 +104,7 @@ def _is_finished(run: RunFolder, how: How) -> bool:
     return run.success.exists() and not (how.retry_failed and opening.has_failed_rows(run))
 
 
-def _work(planned: Plan, opened: opening.Opened) -> Work:
+def _work(planned: Plan, opened: opening.Opened, how: How) -> Work:
     checked: Checked = planned.checked
     job, run, chunks = checked.job, opened.run, planned.chunking.chunks
     launch = Launch(run.work, run.prefix / SHARED_FOLDER)
@@ -109,11 +114,20 @@ def _work(planned: Plan, opened: opening.Opened) -> Work:
     return Work(
         [(chunk, left[chunk.index]) for chunk in chunks if chunk.index in left],
         planned.reader,
-        Terms(launch, checked.lineup.limits(), job.budget, opened.round),
+        Terms(launch, checked.lineup.limits(), job.budget, opened.round, how.leases),
         job.output_format,
         job.dataset.slices,
         job.dataset.cluster,
-        Finishing(run, launch, checked.lineup, indexes, job.gates, job.max_failure_rate, pointer),
+        Finishing(
+            run,
+            launch,
+            checked.lineup,
+            indexes,
+            job.gates,
+            job.max_failure_rate,
+            pointer,
+            how.export,
+        ),
     )
 
 

@@ -31,8 +31,7 @@ def choose_run(checked: Checked, run_id: str | None) -> RunFolder:
         pointers = sorted(_pointers(checked).children(), key=lambda entry: -entry.modified)
         runs = (RunFolder(prefix / entry.location.name) for entry in pointers)
         unfinished = (r for r in runs if not r.success.exists() and _is_same(r, checked))
-        new_id = f"evaluation_{datetime.now(UTC):%Y-%m-%dT%H-%M-%S.%fZ}"
-        return next(unfinished, RunFolder(prefix / new_id))
+        return next(unfinished, RunFolder(prefix / new_run_id()))
     if not _RUN_ID.fullmatch(run_id):
         raise JobError(
             f"The run id {run_id!r} cannot name a folder. Start it with a letter or a digit, "
@@ -44,6 +43,10 @@ def choose_run(checked: Checked, run_id: str | None) -> RunFolder:
     elif run.root.children():
         raise JobError(f"{run.root} holds other files than a run's. Choose another --run-id.")
     return run
+
+
+def new_run_id() -> str:
+    return f"evaluation_{datetime.now(UTC):%Y-%m-%dT%H-%M-%S.%fZ}"
 
 
 def pointer_to(run: RunFolder, checked: Checked) -> Location:
