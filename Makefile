@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 SOURCES := setup.py constraints.txt
 
-.PHONY: demo setup test lint check-wheel bench bench-judges check-local-judge check-real-server
+.PHONY: demo setup test lint kernels check-wheel bench bench-judges check-local-judge check-real-server
 
 # Computed metrics and the local judge on a small example. JUDGE=none skips the model.
 ifeq ($(JUDGE),none)
@@ -28,6 +28,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# After a change in steelyard/metrics/text/kernels.
+kernels: setup
+	$(BIN)/python -m steelyard.metrics.text.build
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed $(ARGS)

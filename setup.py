@@ -14,7 +14,9 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=find_packages(include=["steelyard", "steelyard.*"]),
-    package_data={"steelyard": ["py.typed", "**/*.yaml", "**/*.html", "**/*.css", "**/*.js"]},
+    package_data={
+        "steelyard": ["py.typed", *(f"**/*.{e}" for e in ("yaml", "html", "css", "js", "ll"))]
+    },
     entry_points={"console_scripts": ["steelyard = steelyard.cli.main:main"]},
     install_requires=[
         # The local runner builds on FnApiRunner's worker handlers, which are not public API.
@@ -22,8 +24,8 @@ setup(
         "fsspec>=2026.9",
         "gcsfs>=2026.9",
         "jinja2>=3.1",
+        "llvmlite>=0.50",
         "msgspec>=0.19",
-        "numba>=0.61",
         "numpy>=2",
         "openai[aiohttp]>=3,<4",
         "pandas>=2.2",

@@ -124,12 +124,6 @@ class Overlap(ABC):
             for pair in np.flatnonzero(self._longer > MOST_TOKENS).tolist()
         }
 
-    @property
-    def table_cells(self) -> int:
-        """What the subsequences cost, should they be asked for."""
-        cells = self.response_lengths * self.reference_lengths
-        return int(cells[self._longer <= MOST_TOKENS].sum())
-
     def _longer_field(self, pair: int) -> str:
         return "response" if self.response_lengths[pair] == self._longer[pair] else "reference"
 

@@ -3,7 +3,7 @@ import pytest
 
 from steelyard.metrics.text import kernels, native, routes, tokenizers
 from steelyard.metrics.text.compiled import CompiledOverlap
-from steelyard.metrics.text.overlap import MOST_TOKENS, Pairs
+from steelyard.metrics.text.overlap import Pairs
 from steelyard.metrics.text.plain import PlainOverlap
 from tests.support.scoring import inputs_of
 from tests.support.text import ANY, metric, random_rows
@@ -54,7 +54,7 @@ def on_flat_arrays(python):
 @pytest.mark.filterwarnings("ignore:overflow")
 def test_the_kernels_stay_inside_their_arrays(take_route, monkeypatch):
     """Machine code checks no index. Run as Python, the same kernels have numpy check each one."""
-    for python in native._kernels:
+    for python in native.KERNELS:
         module = getattr(kernels, python.__module__.rpartition(".")[2])
         monkeypatch.setattr(module, python.__name__, on_flat_arrays(python))
     fullest = [
@@ -90,34 +90,14 @@ def routes_taken(batches):
     return taken
 
 
-@pytest.fixture
-def nothing_cached(kernel_cache, monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+def test_a_hundred_sentences_stay_in_python():
+    assert set(routes_taken([(100, 10)] * 3)) == {PlainOverlap}
 
 
-@pytest.mark.usefixtures("nothing_cached")
-class TestBeforeAnythingIsCompiled:
-    def test_a_hundred_pages_stay_in_python(self):
-        assert set(routes_taken([(100, 300)] * 4)) == {PlainOverlap}
-
-    def test_a_text_that_is_too_long_is_refused_without_compiling(self):
-        assert set(routes_taken([(1, 2 * MOST_TOKENS)] * 2)) == {PlainOverlap}
-
-    def test_a_large_job_compiles_at_once_and_for_good(self):
-        assert routes_taken([(5000, 10), (1, 1)]) == [CompiledOverlap] * 2
-
-    def test_small_batches_add_up(self):
-        taken = routes_taken([(100, 200)] * 9)
-        assert (taken[0], taken[-1]) == (PlainOverlap, CompiledOverlap)
-
-    def test_long_texts_add_up_sooner(self):
-        assert routes_taken([(4, MOST_TOKENS), (1, 1)]) == [PlainOverlap, CompiledOverlap]
-
-    def test_numbas_switch_is_respected(self, monkeypatch):
-        monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
-        assert routes_taken([(5000, 10)]) == [PlainOverlap]
+def test_a_large_batch_takes_the_machine_code_at_once_and_for_good():
+    assert routes_taken([(1000, 10), (1, 1)]) == [CompiledOverlap] * 2
 
 
-def test_cached_code_is_loaded_for_far_less_work(kernel_cache, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(kernel_cache))
-    assert routes_taken([(100, 10), (100, 100)]) == [PlainOverlap, CompiledOverlap]
+def test_small_batches_add_up():
+    taken = routes_taken([(10, 100)] * 9)
+    assert (taken[0], taken[-1]) == (PlainOverlap, CompiledOverlap)
