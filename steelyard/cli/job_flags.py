@@ -11,6 +11,7 @@ import typer
 from steelyard.core.errors import JobError
 
 if TYPE_CHECKING:
+    from steelyard.compat.rest.export import Export
     from steelyard.core.job import Job
 
 
@@ -29,7 +30,8 @@ TpmFlag = Annotated[float | None, _option("--tpm", "N", "Tokens a minute, for th
 @dataclasses.dataclass(frozen=True)
 class JobFlags:
     job_file: Annotated[
-        str | None, typer.Argument(metavar="JOB", help="A job file, which flags override.")
+        str | None,
+        typer.Argument(metavar="JOB", help="A job file or a Vertex request. Flags override it."),
     ] = None
     metrics: Annotated[
         list[str] | None, typer.Option("--metric", metavar="NAME", help="A metric. Repeatable.")
@@ -59,14 +61,28 @@ class JobFlags:
         False
     )
 
-    def job(self) -> "Job":
-        from steelyard.pipeline.job_file import build_job, read_job_file
+    @functools.cached_property
+    def _file(self) -> "tuple[dict[str, Any], Export | None]":
+        from steelyard.compat.rest.job_file import as_job_file
+        from steelyard.pipeline.job_file import read_job_file
 
+        return as_job_file(read_job_file(self.job_file) if self.job_file else {}, self.output)
+
+    @property
+    def export(self) -> "Export | None":
+        """What writes Vertex AI's result files, if the job file is a request of that API."""
+        return self._file[1]
+
+    def job(self) -> "Job":
+        from steelyard.pipeline.job_file import build_job
+
+        if self.export and self.metrics:
+            raise JobError("--metric cannot replace a request's metrics, which its results follow.")
         settings = {"metrics": self.metrics, "output": self.output, "budget": self.budget}
         names = ("uris", "slices", "limit", "sample", "seed", "encoding")
         dataset = {name: getattr(self, name) for name in names}
         return build_job(
-            read_job_file(self.job_file) if self.job_file else {},
+            self._file[0],
             settings | {"reuse": False if self.no_reuse else None},
             dataset | {"columns": self.mappings and dict(map(_mapping, self.mappings))},
             judge_block(self.judge, self.judge_url, self.rpm, self.tpm),

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from steelyard.cli import calibrate, compare, init, metrics, plan, report, run, runs
+from steelyard.cli import calibrate, compare, init, metrics, plan, report, run, runs, serve
 from steelyard.core.errors import RunError, SteelyardError
 from steelyard.core.terminal import say
 from steelyard.core.version import VERSION
@@ -29,6 +29,7 @@ app.command()(runs.runs)
 app.command()(report.report)
 app.command()(compare.compare)
 app.command()(calibrate.calibrate)
+app.command(context_settings=_PASSES_OPTIONS_ON)(serve.serve)
 app.add_typer(metrics.app, name="metrics")
 
 
@@ -59,7 +60,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
-        app(prog_name="steelyard")
+        # Commands read `obj` as "this process is ours alone".
+        app(prog_name="steelyard", obj=True)
     except _Interrupted:
         _leave(RunError("Interrupted. The same command continues an unfinished run."))
     except SteelyardError as error:

@@ -41,7 +41,7 @@ def run(
     from steelyard.pipeline.launch import How, Submitted, run_job, submit_job
     from steelyard.pipeline.progress import TerminalWatcher
 
-    how = How(run_id, retry_failed, workers, beam_options, owns_process=True)
+    how = How(run_id, retry_failed, workers, beam_options, bool(context.obj), flags.export)
     # A user's function may print.
     with contextlib.redirect_stdout(sys.stderr):
         outcome = (submit_job if no_wait else run_job)(job, how, TerminalWatcher())
@@ -51,6 +51,8 @@ def run(
         else:
             print(printable(f"Job: {outcome.job_id or 'none needed'}\nRun: {outcome.run_dir}"))
         return
+    if flags.export:
+        flags.export.catch_up(outcome.run_dir)
     print_result(stderr() if as_json else stdout(), outcome)
     if as_json:
         print_json(outcome.summary)

@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import posixpath
+import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -112,18 +113,29 @@ class Location:
 
     def write(self, data: bytes) -> None:
         """All or nothing: no reader ever sees part of the data."""
+        if self.is_local:
+            self.write_pieces([data])
+            return
+        with self._trying("write") as store:
+            # So that a browser shows a report, rather than saving it.
+            kind = "text/html" if self.name.endswith(".html") else "application/octet-stream"
+            key = "ContentType" if self.scheme == "s3" else "content_type"
+            store.pipe_file(self.path, data, **{key: kind})
+
+    def write_pieces(self, pieces: Iterable[bytes]) -> None:
+        """As `write`, for more data than memory should hold."""
         with self._trying("write") as store:
             if not self.is_local:
-                # So that a browser shows a report, rather than saving it.
-                kind = "text/html" if self.name.endswith(".html") else "application/octet-stream"
-                key = "ContentType" if self.scheme == "s3" else "content_type"
-                store.pipe_file(self.path, data, **{key: kind})
+                with tempfile.NamedTemporaryFile() as spool:
+                    spool.writelines(pieces)
+                    spool.flush()
+                    store.put_file(spool.name, self.path)
                 return
             os.makedirs(self.parent.path, exist_ok=True)
             draft = (self.parent / f".{uuid.uuid4().hex}.draft").path
             try:
                 with open(draft, "wb") as file:
-                    file.write(data)
+                    file.writelines(pieces)
                 os.replace(draft, self.path)
             except BaseException:
                 with contextlib.suppress(OSError):

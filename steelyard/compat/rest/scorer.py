@@ -1,0 +1,93 @@
+"""Scoring a few rows at once, by the same metrics and model client as a job, without a pipeline."""
+
+import asyncio
+import threading
+import time
+import weakref
+from typing import Any
+
+from steelyard.core.batch import Batch, Inputs
+from steelyard.core.errors import RunError
+from steelyard.core.job import Scoring
+from steelyard.core.scores import Scores
+from steelyard.core.values import Row
+from steelyard.metrics import asking
+from steelyard.metrics.base import JudgedMetric
+from steelyard.metrics.lineup import Lineup
+from steelyard.models.client import Client
+from steelyard.models.memory import compact_replies
+from steelyard.models.session import Session, Terms
+from steelyard.storage.launch import Launch
+from steelyard.storage.location import Location
+
+# A session only grows, so new calls move on to a fresh one, and the old one closes once idle.
+_SESSION_SECONDS = 600.0
+
+
+class Scorer:
+    def __init__(self, state: Location, leases: Location) -> None:
+        self._state, self._leases = state, leases
+        self._terms: dict[tuple[str | None, ...], tuple[Terms, float]] = {}
+        self._refreshed: weakref.WeakSet[Client] = weakref.WeakSet()
+        self._lock = threading.Lock()
+
+    async def score(self, scoring: Scoring, rows: list[Row]) -> Scores:
+        """The scores of the one metric. A call that waits for the judge holds no thread."""
+        lineup = await asyncio.to_thread(Lineup.of, scoring)
+        batch = Batch(rows, list(range(len(rows))))
+        if lineup.computed:
+            (computed,) = lineup.computed
+            return await asyncio.to_thread(computed.score, Inputs(batch, computed.columns))
+        (metric,) = lineup.judged
+        terms, session, client = await asyncio.to_thread(self._join, lineup, metric)
+        try:
+            work = asking.judge(batch, [(metric, client)], lambda: None)
+            judging = asyncio.wrap_future(session.submit(work))
+            # A session that fails cancels its calls, which must not pass for a cancelled request.
+            await asyncio.wait([judging])
+            if judging.cancelled() or judging.exception():
+                session.check()
+            return judging.result().scores[metric.name]
+        except RunError:
+            await asyncio.to_thread(self._retire, terms)
+            raise
+        finally:
+            session.leave()
+
+    def close(self) -> None:
+        """Save the replies that were paid for, and give up the quota."""
+        for terms, _ in list(self._terms.values()):
+            Session.end(terms.launch)
+
+    def _join(self, lineup: Lineup, metric: JudgedMetric[Any]) -> tuple[Terms, Session, Client]:
+        judge = asking.judge_of(metric)
+        with self._lock:
+            now = time.monotonic()
+            self._terms = {key: held for key, held in self._terms.items() if held[1] > now}
+            if judge.endpoint not in self._terms:
+                self._terms[judge.endpoint] = self._new_terms(lineup), now + _SESSION_SECONDS
+            terms, _ = self._terms[judge.endpoint]
+            session = Session.join(terms)
+            try:
+                client = session.client(judge, "always")
+                if client not in self._refreshed:
+                    session.refresh()
+                    self._refreshed.add(client)
+            except BaseException:
+                session.leave()
+                raise
+        return terms, session, client
+
+    def _new_terms(self, lineup: Lineup) -> Terms:
+        launch = Launch(self._state / "instances", self._state)
+        for folder in launch.work.children():
+            for entry in folder.location.children():
+                if not entry.is_folder and entry.modified < time.time() - 2 * _SESSION_SECONDS:
+                    entry.location.remove()
+        compact_replies(launch, lineup.models)
+        return Terms(launch, lineup.limits(), round=None, leases=self._leases)
+
+    def _retire(self, failed: Terms) -> None:
+        """A failed session takes no more calls, but the judge may come back."""
+        with self._lock:
+            self._terms = {key: held for key, held in self._terms.items() if held[0] is not failed}
