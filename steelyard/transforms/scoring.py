@@ -2,7 +2,7 @@
 
 import concurrent.futures
 from abc import abstractmethod
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 
 from steelyard.core.batch import Batch, Inputs
 from steelyard.metrics import asking
+from steelyard.metrics.base import ComputedMetric
 from steelyard.metrics.lineup import Lineup
 from steelyard.models.session import Terms
 from steelyard.transforms.base import SessionFn
@@ -48,16 +49,20 @@ class _LineupFn(SessionFn):
 
 class _ComputeFn(_LineupFn):
     def process(self, batch: Batch) -> Iterator[Batch]:
-        scores = dict(batch.scores)
-        # Metrics that see the same fields share their tokens and counts.
-        views: dict[Any, Inputs] = {}
-        for metric in self._lineup.computed:
-            view = (metric.variant, *sorted(metric.columns.items()))
-            inputs = views.setdefault(view, Inputs(batch, metric.columns, metric.variant))
-            with self.guarded():
-                scores[metric.name] = metric.score(inputs)
-        views.clear()
-        yield replace(batch, scores=scores)
+        with self.guarded():
+            batch = with_computed(batch, self._lineup.computed)
+        yield batch
+
+
+def with_computed(batch: Batch, metrics: Sequence[ComputedMetric]) -> Batch:
+    scores = dict(batch.scores)
+    # Metrics that see the same fields share their tokens and counts.
+    views: dict[Any, Inputs] = {}
+    for metric in metrics:
+        view = (metric.variant, *sorted(metric.columns.items()))
+        inputs = views.setdefault(view, Inputs(batch, metric.columns, metric.variant))
+        scores[metric.name] = metric.score(inputs)
+    return replace(batch, scores=scores)
 
 
 class _CallingFn(_LineupFn):
