@@ -1,1 +1,17 @@
-"""The Beam steps."""
+"""The Beam steps. Two of them are for a user's own pipeline."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from steelyard.transforms.evaluate import Evaluate
+    from steelyard.transforms.summarize import Summarize
+
+__all__ = ["Evaluate", "Summarize"]
+
+
+def __getattr__(name: str) -> Any:
+    """Loaded on first use, since a run's own steps need neither."""
+    if name not in __all__:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"{__name__}.{name.lower()}"), name)

@@ -25,6 +25,8 @@ def gcs_emulator():
     # It serves one request at a time, and past five waiting ones a connection stalls for seconds.
     with mock.patch("socketserver.TCPServer.request_queue_size", 256):
         server.start()
+    # gcsfs asks two questions at once and hangs up on the slower, which would print a traceback.
+    server._api._httpd.handle_error = lambda *_: None
     try:
         yield {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}"}
     finally:

@@ -1,0 +1,147 @@
+"""`Summarize`: from scored rows to the statistics of a run's summary."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import apache_beam as beam
+import msgspec
+
+from steelyard.core.batch import BASELINE, RESPONSE, Batch
+from steelyard.core.errors import JobError, RunError
+from steelyard.core.job import MetricChoice, Scoring
+from steelyard.core.scores import Failure, Score, Scores
+from steelyard.core.values import Row
+from steelyard.metrics.generation import LATENCY
+from steelyard.metrics.lineup import Lineup
+from steelyard.results.summary import Summary, summarize
+from steelyard.results.tally import Tally
+from steelyard.storage.run_folder import FORMAT
+from steelyard.transforms.evaluate import BATCH_ROWS, Evaluate
+from steelyard.transforms.scoring import with_computed
+
+
+class Summarize(beam.PTransform):
+    """Gives one summary, with `rows`, `metrics` and `slices`, for each window that has rows.
+
+    Args:
+        metrics: By default, those of the `Evaluate` that the rows come from. Rows that were read
+            back from storage need them, and the same other arguments as they were scored with.
+        slices: Columns of the input, by whose values the rows are summarized too.
+        cluster: A column of the input. Rows that share its value are not independent.
+    """
+
+    def __init__(
+        self,
+        metrics: Sequence[MetricChoice] | None = None,
+        *,
+        slices: str | Sequence[str] = (),
+        cluster: str | None = None,
+        columns: Mapping[str, str] | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        self._settings = settings if metrics is None else {"metrics": metrics, **settings}
+        self._slices = [slices] if isinstance(slices, str) else list(slices)
+        self._cluster, self._columns = cluster, columns
+
+    def expand(self, scored: Any) -> Any:
+        source = _evaluate_before(scored)
+        if source is None and "metrics" not in self._settings:
+            raise JobError("These rows come from no Evaluate, so Summarize needs their metrics.")
+        settings, columns = (source._settings, source._columns) if source else ({}, {})
+        lineup = Lineup.of(Scoring.parse(settings | self._settings))
+        counter = _Counter(lineup, dict(self._columns or columns), self._slices, self._cluster)
+        return (
+            scored
+            | "Gather" >> beam.BatchElements(BATCH_ROWS, BATCH_ROWS)
+            | "Tally" >> beam.Map(counter.tally).with_output_types(Any)
+            # A default for no rows needs a side input, for which Dask would score every row twice.
+            | "Merge" >> beam.CombineGlobally(_MergeFn(lineup)).without_defaults()
+        )
+
+
+def _evaluate_before(rows: Any) -> Evaluate | None:
+    """The nearest one, through whatever filters and maps lie between."""
+    while step := getattr(rows, "producer", None):
+        enclosing = step
+        while enclosing and not isinstance(enclosing.transform, Evaluate):
+            enclosing = enclosing.parent
+        if enclosing:
+            found: Evaluate = enclosing.transform
+            return found
+        rows = next(iter(step.inputs), None)
+    return None
+
+
+@dataclass(frozen=True)
+class _Counter:
+    lineup: Lineup
+    columns: Mapping[str, str]
+    slices: Sequence[str]
+    cluster: str | None
+
+    def tally(self, rows: list[Row]) -> Tally:
+        lineup = self.lineup
+        made = {g.name: [_generated(row, g.name) for row in rows] for g in lineup.generators}
+        inputs, ids = [row["input"] for row in rows], [row["id"] for row in rows]
+        batch = Batch(inputs, ids, self.columns, generated=made)
+        scores = {name: _latencies(name, column) for name, column in made.items()}
+        scores |= {m.name: Scores.of([_score(row, m.name) for row in rows]) for m in lineup.metrics}
+        # A row does not carry the counts that a corpus score sums, and they are cheap to make.
+        corpus = [metric for metric in lineup.computed if metric.traits.kind == "corpus"]
+        for name, again in with_computed(batch, corpus).scores.items():
+            if again.failures.keys() - scores[name].failures.keys():
+                raise RunError(f"The corpus score of '{name}' needs each row's `input` unchanged.")
+            scores[name] = replace(scores[name], counts=again.failing(scores[name].failures).counts)
+        traits = {metric.name: metric.traits for metric in lineup.everything}
+        return Tally.of(replace(batch, scores=scores), traits, self.slices, self.cluster)
+
+
+def _score(row: Row, metric: str) -> Score | Failure:
+    if metric not in row["scores"]:
+        raise RunError(f"The row {row['id']!r} has no '{metric}' among its scores.")
+    details = dict(row["scores"][metric])
+    if (value := details.pop("value")) is None:
+        return msgspec.convert(details["failure"], Failure)
+    return Score(value, details)
+
+
+def _generated(row: Row, generator: str) -> Row | Failure:
+    fields: Row = row["generated"]
+    if generator not in (RESPONSE, BASELINE):
+        fields = fields[generator]
+    failure = fields.get(_own_key(generator, "failure"))
+    if failure and _own_key(generator, LATENCY) not in fields:
+        return msgspec.convert(failure, Failure)
+    return fields
+
+
+def _latencies(generator: str, made: list[Row | Failure]) -> Scores:
+    key = _own_key(generator, LATENCY)
+    return Scores.of([fields if isinstance(fields, Failure) else fields[key] for fields in made])
+
+
+def _own_key(generator: str, key: str) -> str:
+    return f"baseline_{key}" if generator == BASELINE else key
+
+
+class _MergeFn(beam.CombineFn):
+    def __init__(self, lineup: Lineup) -> None:
+        self._lineup = lineup
+
+    def create_accumulator(self) -> Tally:
+        return Tally()
+
+    def add_input(self, accumulator: Tally, tally: Tally) -> Tally:
+        accumulator.merge(tally)
+        return accumulator
+
+    def merge_accumulators(self, accumulators: Iterable[Tally]) -> Tally:
+        merged = Tally()
+        for accumulator in accumulators:
+            merged.merge(accumulator)
+        return merged
+
+    def extract_output(self, accumulator: Tally) -> Summary:
+        return {"format": FORMAT} | summarize(accumulator, self._lineup.everything)
