@@ -8,6 +8,7 @@ from steelyard.core.batch import Batch
 from steelyard.core.job import Job
 from steelyard.core.settings import digest
 from steelyard.metrics.lineup import Lineup
+from steelyard.metrics.python_function import PythonMetric
 from steelyard.pipeline.columns import Seen, expected_columns, settle
 from steelyard.results.gates import check_gates
 from steelyard.results.tally import Tally
@@ -79,5 +80,6 @@ def plan(checked: Checked, note: Note) -> Plan:
     if dataset.slices and not (dataset.limit or dataset.sample):
         # Refuses a column of too many values, if the sample shows that, before anything is paid.
         Tally().merge(Tally.of(Batch(look.sample, []), {}, dataset.slices, None))
-    chunking = cut(look, dataset, calls_models=bool(lineup.models), has_ids=columns.id is not None)
+    may_be_slow = any(isinstance(metric, PythonMetric) for metric in lineup.metrics)
+    chunking = cut(look, dataset, bool(lineup.models), columns.id is not None, may_be_slow)
     return Plan(checked, look, chunking, Reader(columns.mapping, columns.id, chunking.batch_rows))

@@ -34,13 +34,17 @@ class Chunking:
     """An estimate, for showing progress."""
 
 
-def cut(survey: Survey, dataset: Dataset, calls_models: bool, has_ids: bool) -> Chunking:
+def cut(
+    survey: Survey, dataset: Dataset, calls_models: bool, has_ids: bool, may_be_slow: bool = False
+) -> Chunking:
+    """`may_be_slow`: a user's function may take any time, so even a few rows are shared out."""
     rows = min(survey.rows, dataset.limit or dataset.sample or survey.rows)
     fewest, most = (
         _CALLED_BATCH_ROWS
         if calls_models
         else (math.ceil(size / survey.row_bytes) for size in _COMPUTED_BATCH_BYTES)
     )
+    fewest = min(fewest, _CALLED_BATCH_ROWS[0]) if may_be_slow else fewest
     batch_rows = min(max(rows // _FEWEST_CHUNKS, fewest), most)
     rows_to_cut = rows if dataset.limit else survey.rows
     chunk_rows = max(batch_rows * rows_to_cut / rows, rows_to_cut / _MOST_CHUNKS)
