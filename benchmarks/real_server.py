@@ -119,9 +119,10 @@ def judge(url: str, folder: Path) -> dict:
     dataset, job = folder / "rows.jsonl", folder / "job.json"
     lines = [json.dumps(dict(zip(FIELDS, row, strict=True))) for row in ROWS]
     dataset.write_text("\n".join(lines))
-    job.write_text(json.dumps({"metrics": METRICS, "max_failure_rate": 1}))
+    # The server answers one call at a time, so the last call waits for all the others.
+    patient = {"provider": "openai", "model": SERVED_NAME, "base_url": url, "timeout": 3600}
+    job.write_text(json.dumps({"metrics": METRICS, "judge": patient, "max_failure_rate": 1}))
     command = [STEELYARD, "run", job, "--input", dataset, "--output", folder / "runs", "--json"]
-    command += ["--judge", f"openai:{SERVED_NAME}", "--judge-url", url]
     environment = {name: value for name, value in os.environ.items() if name != "OPENAI_API_KEY"}
     done = subprocess.run(command, stdout=subprocess.PIPE, env=environment)
     if done.returncode:
