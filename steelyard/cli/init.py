@@ -66,12 +66,13 @@ def init(
         scenario = _ask_scenario(sample, mapping) if asks else scenarios.likeliest(sample, mapping)
     metrics = scenarios.metrics_of(scenario, sample, mapping)
     judged = [metric.name for metric in metrics if metric.needs_judge]
-    usual = "local" if len(judged) == len(metrics) else NO_JUDGE
     if asks and judged and judge is None:
         question = f"Judge for {', '.join(judged)} (PROVIDER:MODEL, local or {NO_JUDGE})"
-        chosen = _ask(question, usual, lambda answer: _judge(answer, judge_url, usual))
+        chosen = _ask(question, NO_JUDGE, lambda answer: _judge(answer, judge_url))
     else:
-        chosen = _judge(judge or usual, judge_url, usual)
+        chosen = _judge(judge or NO_JUDGE, judge_url)
+    if chosen is None:
+        metrics = scenarios.with_a_computed_one(metrics)
 
     written = {
         "uris": [_seen_from(file.parent, uri) for uri in datasets],
@@ -114,14 +115,12 @@ def _columns(pairs: Iterable[str]) -> dict[str, str]:
     return columns
 
 
-def _judge(short_form: str, url: str | None, usual: str) -> "Judge | None":
+def _judge(short_form: str, url: str | None) -> "Judge | None":
     from steelyard.core.model_settings import Judge, model_block
 
     if url and short_form in (NO_JUDGE, "local"):
         raise JobError("--judge-url needs a hosted judge, such as --judge openai:MODEL.")
     if short_form == NO_JUDGE:
-        if usual != NO_JUDGE:
-            raise JobError("Every metric of this scenario needs a judge, such as local.")
         return None
     judge = Judge.parse(model_block(short_form) | {"base_url": url}, "judge")
     if judge.provider != "local" and not judge.model:

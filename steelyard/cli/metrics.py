@@ -12,7 +12,7 @@ from steelyard.core.errors import JobError
 from steelyard.core.terminal import printable
 
 if TYPE_CHECKING:
-    from steelyard.metrics.catalogue import Description
+    from steelyard.metrics.catalogue import Description, Parameter
     from steelyard.metrics.library import Library, Version
 
 app = typer.Typer(
@@ -66,10 +66,7 @@ def show(
     if as_json:
         print_json(dataclasses.asdict(metric))
         return
-    parameters = [
-        f"{key} (required)" if one.required else f"{key}: {_as_json(one.default)}"
-        for key, one in metric.parameters.items()
-    ]
+    parameters = [_parameter(key, one) for key, one in metric.parameters.items()]
     facts = {
         "Inputs": metric.inputs_in_words,
         "Scale": metric.scale_in_words,
@@ -231,8 +228,12 @@ def _reference(metric: "Description") -> str:
     return f"{metric.name}@{metric.version}" if metric.version else metric.name
 
 
-def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _parameter(key: str, parameter: "Parameter") -> str:
+    if parameter.required:
+        return f"{key} (required)"
+    others = [choice for choice in parameter.choices if choice != parameter.default]
+    default = json.dumps(parameter.default, ensure_ascii=False)
+    return f"{key}: {default} (or {', '.join(others)})" if others else f"{key}: {default}"
 
 
 def _print(text: str) -> None:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from steelyard.metrics import classification, learned, text, tools, trajectory
+from steelyard.metrics import classification, learned, length, text, tools, trajectory
 from steelyard.metrics.base import Direction, Metric
 from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
 from steelyard.metrics.judged.files import is_rubric_file
@@ -22,7 +22,7 @@ from steelyard.metrics.registry import (
 )
 
 _COMPUTED_GROUPS = {
-    "text": text.METRICS | classification.METRICS,
+    "text": text.METRICS | classification.METRICS | length.METRICS,
     "tools": tools.METRICS,
     "trajectory": trajectory.METRICS,
     "learned": learned.METRICS,
@@ -42,6 +42,7 @@ COMMON_PARAMETERS = ("name", "columns", "variant")
 class Parameter:
     required: bool
     default: Any
+    choices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ def built_in_metric(name: str) -> Description:
         rubric = cls.parse(settings)
         return _of(rubric, _RUBRIC_GROUPS[rubric.traits.kind], option_names(name))
     fields = CLASSES[name].model_fields
-    parameters = {key: _parameter(fields[key]) for key in _own(option_names(name))}
+    parameters = {k: _parameter(fields[k], fields[k].default) for k in _own(option_names(name))}
     if name in _CUSTOM:
         return Description(name, "custom", _CUSTOM[name], parameters=parameters)
     group = next(group for group, members in _COMPUTED_GROUPS.items() if name in members)
@@ -144,12 +145,7 @@ def _of(metric: Metric, group: str, options: Iterable[str]) -> Description:
         fallbacks=traits.fallbacks,
         scale=traits.scale,
         direction=traits.direction,
-        parameters={
-            key: Parameter(True, None)
-            if fields[key].is_required()
-            else Parameter(False, values[key])
-            for key in _own(options)
-        },
+        parameters={key: _parameter(fields[key], values[key]) for key in _own(options)},
         content_hash=metric.content_hash,
         prompt=rubric.full_prompt() if rubric else None,
         short_prompt=rubric.short_form.prompt if rubric and rubric.short_form else None,
@@ -160,5 +156,6 @@ def _own(options: Iterable[str]) -> list[str]:
     return [key for key in options if key not in COMMON_PARAMETERS]
 
 
-def _parameter(info: FieldInfo) -> Parameter:
-    return Parameter(info.is_required(), None if info.is_required() else info.default)
+def _parameter(info: FieldInfo, default: Any) -> Parameter:
+    choices = get_args(info.annotation) if get_origin(info.annotation) is Literal else ()
+    return Parameter(info.is_required(), None if info.is_required() else default, choices)

@@ -9,12 +9,14 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+import steelyard
 from steelyard.cli.init import init
 from steelyard.core.documents import parse_document
 from steelyard.core.errors import JobError
 from steelyard.core.job import Job
 from steelyard.metrics.registry import build_metrics
 from steelyard.pipeline.proposal.scenarios import SCENARIOS
+from tests.support.command import command, run_summary
 from tests.support.data import write_jsonl
 
 app = typer.Typer()
@@ -26,6 +28,7 @@ CHAT = [
     for role, text in zip(["user", "assistant"] * 2, ["Hi", "Hello", "Why?", "So."], strict=True)
 ]
 QA = {"question": "Why?", "answer": "Because.", "ground_truth": "For a reason."}
+ANSWERS = [("晴れです。", "東"), ("雨。", "西")]
 
 
 @pytest.fixture(autouse=True)
@@ -108,6 +111,17 @@ def test_the_columns_give_the_mapping_and_the_scenario(row, scenario, columns):
     assert " ".join(map("=".join, job.dataset.columns.items())) == columns
 
 
+def test_the_command_writes_a_job_that_runs_with_no_judge_and_from_any_folder():
+    rows = [{"質問": "天気は？", "回答": answer, "店": shop} for answer, shop in ANSWERS * 2]
+    write_jsonl(Path("data/表.jsonl"), rows)
+    told = command("init", "data/表.jsonl", "--job", "jobs/job.yaml").stderr
+    assert "Left as comments until the job names a judge: fluency" in told
+    summary = run_summary("jobs/job.yaml")
+    shops = summary["slices"]["店"]
+    lengths = {shop: shops[shop]["metrics"]["response_length"]["mean"] for shop in shops}
+    assert lengths == {"東": 5, "西": 2}
+
+
 def test_a_label_is_the_reference_only_if_the_responses_are_labels():
     labels = ["spam", "ham"] * 3
     propose([{"prediction": "spam", "label": label} for label in labels])
@@ -148,15 +162,22 @@ def test_a_named_judge_turns_them_on():
     assert (job.judge.model, job.judge.base_url) == ("llama3:8b", "http://127.0.0.1:8000/v1")
 
 
-def test_with_nothing_to_compute_the_judge_is_the_local_one():
+def test_the_local_judge_is_named_only_when_asked_for():
     propose([{"response": "Hello"}])
+    assert (names(written()), written().judge) == (["response_length"], None)
+    assert "  # - fluency " in Path("job.yaml").read_text()
+    propose([{"response": "Hello"}], "--judge", "local", "--force")
     assert (names(written()), written().judge.provider) == (["fluency"], "local")
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_each_scenario_has_a_metric_for_the_least_that_it_needs(name):
-    propose([dict.fromkeys(SCENARIOS[name].needs, "text")], "--scenario", name)
-    assert set(names(written())) <= set(SCENARIOS[name].metrics)
+def test_each_scenario_gives_a_job_that_runs_on_the_least_that_it_needs(name, server):
+    value = [CALL] if name in ("agent", "tools") else "Some text."
+    judge = ("--judge", "openai:judge", "--judge-url", server.url)
+    propose([dict.fromkeys(SCENARIOS[name].needs, value)], "--scenario", name, *judge)
+    summary = steelyard.evaluate(job="job.yaml", progress=False).summary
+    assert summary["metrics"].keys() <= set(SCENARIOS[name].metrics)
+    assert {metric["scored"] for metric in summary["metrics"].values()} == {1}
     assert name in CliRunner().invoke(app, ["--help"]).stdout
 
 
@@ -214,7 +235,6 @@ def test_rows_that_will_fail_are_counted():
         (QA, "--map answer", "Give FIELD=COLUMN"),
         (QA, "--scenario rag", "--map context=COLUMN"),
         (QA, "--scenario qna", "Did you mean 'qa'"),
-        (QA, "--scenario safety --judge none", "needs a judge"),
         (QA, "--judge openai", "openai:MODEL"),
         (QA, "--judge acme:big", "judge.provider"),
         (QA, "--judge-url http://127.0.0.1:8000", "needs a hosted judge"),
@@ -240,8 +260,8 @@ def test_on_a_terminal_it_asks_and_asks_again_after_a_mistake():
     keyboard, terminal = pty.openpty()
     os.write(keyboard, "".join(f"{answer}\n" for answer in answers).encode())
     script = "import typer; from steelyard.cli.init import init; typer.run(init)"
-    command = [sys.executable, "-c", script, "data.jsonl"]
-    subprocess.run(command, stdin=terminal, stderr=terminal, check=True, timeout=60)
+    words = [sys.executable, "-c", script, "data.jsonl"]
+    subprocess.run(words, stdin=terminal, stderr=terminal, check=True, timeout=60)
     shown = b""
     while b"Next: steelyard run job.yaml" not in shown:
         shown += os.read(keyboard, 1 << 16)

@@ -66,6 +66,7 @@ def test_show_gives_the_prompt_and_hash_that_a_job_would_use():
         ("trajectory_single_tool_use", "tool_name (required)"),
         ("groundedness", "context or prompt, response"),
         ("content_safety", "violence, sexual, self_harm, hate_unfairness"),
+        ("metricx", 'mode: "source_reference" (or source, reference)'),
         ("python", "function (required)"),
     ],
 )

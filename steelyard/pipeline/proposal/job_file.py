@@ -14,6 +14,7 @@ from steelyard.pipeline.proposal.scenarios import SCENARIOS
 _BARE = re.compile(r"[^\W\d_][\w./*-]*")
 _KEYWORDS = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 _MOST_COLUMNS_LISTED = 30
+_USUAL_LENGTHS = (0, 1000)  # Of the metrics proposed, only response_length has no scale.
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Proposal:
         yield from _block(self.judge.identity(), indent=2)
         if self.judge.provider == "local":
             yield "  # A small model, which needs the `local` extra and is downloaded on first use."
+            yield "  # It is far weaker than a hosted judge, and the default one reads no Japanese."
             yield "  # The other providers are openai, azure, vertex and gemini."
         else:
             yield "  # The key comes from the provider's usual environment variable."
@@ -90,7 +92,7 @@ class Proposal:
 
     def _rest(self) -> Iterator[str]:
         first = self.active[0]
-        low, high = first.scale or (0, 1)
+        low, high = first.scale or _USUAL_LENGTHS
         limit = f"{'max' if first.direction == 'lower' else 'min'}: {(low + high) / 2:g}"
         yield "# gates:  # exit 4 if a mean is beyond its limit"
         yield f"#   - {{metric: {first.name}, {limit}}}"

@@ -98,6 +98,13 @@ def metrics_of(name: str, sample: Sample, mapping: Mapping[str, str]) -> list[De
     return [metric for metric in described if mapping.keys() >= {*metric.inputs}]
 
 
+def with_a_computed_one(metrics: list[Description]) -> list[Description]:
+    """So that a job without a judge runs. The local judge is never chosen for the user."""
+    if all(metric.needs_judge for metric in metrics):
+        return [catalogue.built_in_metric("response_length"), *metrics]
+    return metrics
+
+
 def _lacking(problem: str, field: str, sample: Sample) -> JobError:
     listed = alternatives(field, sample.columns, "columns")
     return JobError(f"{problem}. Name it with --map {field}=COLUMN. {listed}")

@@ -1,0 +1,19 @@
+"""The length of a response."""
+
+from steelyard.core.values import Row, as_text
+from steelyard.metrics.base import Direction, Metric, RowMetric, Traits
+
+
+class ResponseLength(RowMetric):
+    direction: Direction = "lower"
+
+    @property
+    def traits(self) -> Traits:
+        about = "The number of characters in the response."
+        return Traits(about, fields=("response",), scale=None, direction=self.direction)
+
+    def score_row(self, row: Row) -> float:
+        return len(as_text("response", row["response"]))
+
+
+METRICS: dict[str, type[Metric]] = {"response_length": ResponseLength}
