@@ -28,6 +28,7 @@ setup(
         "msgspec>=0.19",
         "numpy>=2",
         "openai[aiohttp]>=3,<4",
+        "packaging>=22",
         "pandas>=2.2",
         "pyarrow>=20",
         "pydantic>=2.11,<3",

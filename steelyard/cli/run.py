@@ -40,7 +40,9 @@ def run(
     from steelyard.cli.tables import print_result
     from steelyard.pipeline.launch import How, Submitted, run_job, submit_job
     from steelyard.pipeline.progress import TerminalWatcher
+    from steelyard.pipeline.runners.options import starts_no_job
 
+    no_wait = no_wait or starts_no_job(beam_options)
     how = How(run_id, retry_failed, workers, beam_options, bool(context.obj), flags.export)
     # A user's function may print.
     with contextlib.redirect_stdout(sys.stderr):

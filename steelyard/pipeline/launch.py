@@ -18,6 +18,7 @@ from steelyard.pipeline.runners.choice import choose_runner
 from steelyard.pipeline.runners.options import BeamOptions
 from steelyard.pipeline.work import Work
 from steelyard.results import checkpoints
+from steelyard.results.experiments import logging_fault
 from steelyard.results.finishing import Finishing
 from steelyard.results.result import Result
 from steelyard.storage.launch import Launch, Statuses, Usage
@@ -57,6 +58,11 @@ def run_job(job: Job, how: How, watcher: Watcher) -> Result:
         run, ready = _prepare(job, how, watcher, waits=True)
         if ready:
             _follow(*ready, watcher)
+    if job.experiment and (fault := logging_fault(run, job.experiment)):
+        watcher.note(
+            f"The run is complete, but was not logged to the experiment {job.experiment}. {fault} "
+            f"To try again, add --run-id {run.id}"
+        )
     return Result.open(run.root)
 
 
@@ -81,11 +87,19 @@ def _prepare(
     run = opening.choose_run(checked, how.run_id)
     if _is_finished(run, how):
         watcher.note(f"The run {run.root} has finished already.")
+        if checked.experiment and logging_fault(run, checked.experiment.name):
+            checked.experiment.log(run)
         return run, None
     planned = plan(checked, watcher.note)
     runner = choose_runner(planned, options, how.workers, how.owns_process)
     if not (waits or runner.outlives_launcher):
         raise JobError("--no-wait is for a runner that goes on by itself, such as DataflowRunner.")
+    for note in runner.notes:
+        watcher.note(note)
+    if runner.is_dry_run:
+        if waits:
+            raise JobError("A dry run has no result to give. Use the command: steelyard run.")
+        return run, (runner, _work(planned, opening.Opened(run, 0, []), how), planned)
     is_new = not run.record.exists()
     work = _work(planned, opening.open_run(run, planned, how.retry_failed), how)
     if not is_new:
@@ -127,6 +141,7 @@ def _work(planned: Plan, opened: opening.Opened, how: How) -> Work:
             job.max_failure_rate,
             pointer,
             how.export,
+            checked.experiment,
         ),
     )
 

@@ -10,6 +10,7 @@ from steelyard.core.settings import digest
 from steelyard.metrics.lineup import Lineup
 from steelyard.metrics.python_function import PythonMetric
 from steelyard.pipeline.columns import Seen, expected_columns, settle
+from steelyard.results.experiments import Experiment
 from steelyard.results.gates import check_gates
 from steelyard.results.tally import Tally
 from steelyard.storage.chunking import Chunking, cut
@@ -29,6 +30,7 @@ class Checked:
     job: Job
     lineup: Lineup
     files: list[InputFile]
+    experiment: Experiment | None = None
 
     @cached_property
     def parts_of_identity(self) -> dict[str, str]:
@@ -70,7 +72,7 @@ def check(job: Job, note: Note) -> Checked:
     lineup = Lineup.of(job)
     traits = {metric.name: metric.traits for metric in lineup.metrics}
     check_gates(job.gates, traits, job.dataset.slices, named=job.name is not None)
-    return Checked(job, lineup, list_files(job.dataset, note))
+    return Checked(job, lineup, list_files(job.dataset, note), Experiment.of(job, lineup))
 
 
 def plan(checked: Checked, note: Note) -> Plan:

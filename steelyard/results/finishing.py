@@ -10,6 +10,7 @@ from steelyard.metrics.lineup import Lineup
 from steelyard.models.memory import compact_replies
 from steelyard.results import checkpoints
 from steelyard.results.checkpoints import Written
+from steelyard.results.experiments import Experiment
 from steelyard.results.gates import apply_gates
 from steelyard.results.report import write_report
 from steelyard.results.summary import Summary, summarize
@@ -30,6 +31,7 @@ class Finishing:
     pointer: Location
     """The file by which the same command finds this run while it is unfinished."""
     export: Callable[[RunFolder], None] | None = None
+    experiment: Experiment | None = None
 
     def finish(self, written: Written) -> None:
         """`written` is what this launch wrote."""
@@ -48,6 +50,8 @@ class Finishing:
         compact_replies(self.launch, self.lineup.models)
         run.success.write(b"")
         self.pointer.remove()
+        if self.experiment:
+            self.experiment.log(run)
 
     def _whole_tally(self, written: Written) -> Tally:
         done = checkpoints.done_parts(self.run)

@@ -1,10 +1,12 @@
 """Where a run keeps its files. docs/results.md describes the layout."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from steelyard.core.errors import JobError
+from steelyard.core.settings import digest
 from steelyard.storage.location import Entry, Location
 
 FORMAT = 1
@@ -19,6 +21,11 @@ class RunFolder:
     @property
     def id(self) -> str:
         return self.root.name
+
+    def cloud_name(self, longest: int) -> str:
+        """A name that Google Cloud takes, and that no other run has."""
+        words = "-".join(re.findall(r"[a-z0-9]+", self.id.lower()))[: longest - 9]
+        return f"{words}-{digest(str(self.root))[:8]}".lstrip("-")
 
     @property
     def prefix(self) -> Location:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from steelyard.core.errors import JobError, RunError, SteelyardError
 from steelyard.pipeline.work import Work
@@ -16,6 +16,9 @@ _LONGEST_MESSAGE = 1000
 
 class Runner(ABC):
     outlives_launcher = False
+    is_dry_run = False
+    notes: Sequence[str] = ()
+    """What its user should know before it starts."""
 
     @abstractmethod
     def run(self, work: Work) -> None:

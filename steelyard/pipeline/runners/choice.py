@@ -5,11 +5,12 @@ import math
 import os
 from pathlib import Path
 
-from steelyard.core.errors import JobError
+from steelyard.core.errors import JobError, import_extra
 from steelyard.metrics.learned.base import LearnedMetric
 from steelyard.metrics.python_function import PythonMetric
 from steelyard.pipeline.plan import Plan
 from steelyard.pipeline.runners.base import Runner
+from steelyard.pipeline.runners.forking import may_fork
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.local import InProcess, WorkerPool
 from steelyard.pipeline.runners.options import BeamOptions
@@ -27,9 +28,7 @@ def choose_runner(
     if workers is not None and workers < 1:
         raise JobError(f"workers must be 1 or more, not {workers}.")
     if options.runner:
-        from steelyard.pipeline.runners.remote import remote_runner
-
-        return remote_runner(plan, options, workers)
+        return _remote(plan, options, workers)
     if owns_process and options.flags:
         import_lean_beam()
     options.check()
@@ -38,7 +37,25 @@ def choose_runner(
     count = min(wanted, len(plan.chunking.chunks))
     if count <= 1:
         return InProcess(options.flags, owns_process)
-    return WorkerPool(options.flags, count, threads_each=max(cores // count, 1))
+    return WorkerPool(options.flags, count, max(cores // count, 1), owns_process and may_fork(plan))
+
+
+def _remote(plan: Plan, options: BeamOptions, workers: int | None) -> Runner:
+    if options.runner == "dask":
+        import_extra("distributed", "dask")
+        from steelyard.pipeline.runners.dask import Dask
+
+        options.check()
+        return Dask(plan, options.flags, workers, usable_cores())
+    options.check()
+    if options.runner == "dataflow":
+        import_extra("google.cloud.dataflow", "gcp")
+        from steelyard.pipeline.runners.dataflow import Dataflow
+
+        return Dataflow(plan, options.flags, workers)
+    from steelyard.pipeline.runners.portable import other_runner
+
+    return other_runner(str(options.given_runner), plan, options.flags, workers)
 
 
 def usable_cores() -> int:

@@ -61,6 +61,11 @@ class BeamOptions:
             )
 
 
+def starts_no_job(flags: Sequence[str]) -> bool:
+    """Dataflow then only checks or stores the graph, so there is nothing to wait for."""
+    return any(flag.partition("=")[0] in ("--dry_run", "--template_location") for flag in flags)
+
+
 def pipeline_options(flags: Sequence[str], **settings: Any) -> Any:
     from apache_beam.options.pipeline_options import PipelineOptions
 

@@ -1,38 +1,31 @@
-"""Any other of Beam's runners."""
+"""Any other of Beam's runners. Dask, Dataflow and the portable service each add to this."""
 
 import contextlib
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
+import apache_beam as beam
+from apache_beam.options.pipeline_options import DebugOptions, SetupOptions
+
 from steelyard.core.errors import JobError, RunError
-from steelyard.pipeline.plan import Plan
+from steelyard.pipeline.graph import build
 from steelyard.pipeline.runners.base import Runner
-from steelyard.pipeline.runners.options import BeamOptions, pipeline_options
+from steelyard.pipeline.runners.options import pipeline_options
+from steelyard.pipeline.runners.wheel import check_requirements_file, write_wheel
 from steelyard.pipeline.work import Work
-
-
-def remote_runner(plan: Plan, options: BeamOptions, workers: int | None) -> Runner:
-    from apache_beam.runners import create_runner
-
-    try:
-        runner = create_runner(options.given_runner)
-    except (ValueError, ImportError, AttributeError):
-        raise JobError(
-            f"Beam has no runner '{options.given_runner}'. The usual ones are DirectRunner, "
-            "DataflowRunner, DaskRunner, FlinkRunner, SparkRunner and PortableRunner."
-        ) from None
-    options.check()
-    return Remote(runner, options.flags)
 
 
 class Remote(Runner):
     def __init__(self, runner: Any, flags: Sequence[str]) -> None:
-        self._runner, self._flags = runner, flags
+        self._runner, self._flags = runner, list(flags)
+        self._shipped: tuple[Collection[str], bool] | None = None
         self._unfinished: Any = None
 
     def run(self, work: Work) -> None:
         self._unfinished = self._start(work)
-        state = self._unfinished.wait_until_finish()
+        state = self._wait(self._unfinished)
         self._unfinished = None
         if not work.finishing.run.success.exists():
             raise RunError(f"The runner's job ended as {state} before the run was complete.")
@@ -43,9 +36,38 @@ class Remote(Runner):
             if self._unfinished:
                 self._unfinished.cancel()
 
+    def _ship(self, extras: Collection[str], has_own_image: bool) -> None:
+        """Have workers install Steelyard. An image of the user's keeps its own dependencies."""
+        if path := pipeline_options(self._flags).view_as(SetupOptions).requirements_file:
+            check_requirements_file(path)
+        self._shipped = (extras, not has_own_image)
+
+    def _options(self, work: Work | None) -> Any:
+        options = pipeline_options(self._flags)
+        # Both would copy to the cluster what the job does not need, and what may hold a secret:
+        # the calling script's variables, and the output of `pip freeze`.
+        setup = options.view_as(SetupOptions)
+        setup.save_main_session = bool(setup.save_main_session)
+        options.view_as(DebugOptions).add_experiment("disable_logging_submission_environment")
+        return options
+
+    def _pipeline(self, options: Any) -> Any:
+        try:
+            return beam.Pipeline(self._runner, options)
+        except ValueError as error:
+            raise JobError(" ".join(str(error).split())) from None
+
     def _start(self, work: Work) -> Any:
-        import apache_beam as beam
+        options = self._options(work)
+        with tempfile.TemporaryDirectory() as folder:
+            if self._shipped:
+                # First, so that a package of the user's that requires Steelyard finds it there.
+                setup, wheel = (
+                    options.view_as(SetupOptions),
+                    write_wheel(Path(folder), *self._shipped),
+                )
+                setup.extra_packages = [str(wheel), *(setup.extra_packages or ())]
+            return build(self._pipeline(options), work).run()
 
-        from steelyard.pipeline.graph import build
-
-        return build(beam.Pipeline(self._runner, pipeline_options(self._flags)), work).run()
+    def _wait(self, job: Any) -> str:
+        return str(job.wait_until_finish())

@@ -1,0 +1,71 @@
+"""What a job needs of a worker that is not this machine."""
+
+import os
+from urllib.parse import urlsplit
+
+from steelyard.core.errors import JobError
+from steelyard.metrics.learned.base import LearnedMetric
+from steelyard.models import weights
+from steelyard.pipeline.plan import Checked
+from steelyard.storage.location import Location
+
+
+def data_paths(checked: Checked) -> dict[Location, str]:
+    """Where workers read and write, each with the setting that names it."""
+    job = checked.job
+    paths = {file.location: "dataset.uris" for file in checked.files}
+    paths |= {Location.parse(g.baseline): "A gate's baseline" for g in job.gates if g.baseline}
+    return paths | {Location.parse(job.output): "output"}
+
+
+def local_checkpoints(checked: Checked) -> dict[Location, str]:
+    names = _checkpoints(checked)
+    return {Location.parse(name): "A model" for name in names if os.path.isabs(name)}
+
+
+def is_this_machine(address: str) -> bool:
+    host = urlsplit(address if "://" in address else f"//{address}").hostname
+    return host in ("localhost", "127.0.0.1", "::1")
+
+
+def refuse_local_paths(paths: dict[Location, str], workers: str) -> None:
+    for path, setting in paths.items():
+        if path.is_local:
+            fix = (
+                "Name a published model, or put this one in the workers' image."
+                if setting == "A model"
+                else "Give a gs:// or s3:// path."
+            )
+            raise JobError(f"{setting} is the local path {path}, which {workers} cannot see. {fix}")
+
+
+def extras(checked: Checked) -> set[str]:
+    """Only these are installed, since torch alone adds minutes to each worker's start."""
+    models = checked.lineup.models
+    providers = {model.provider for model in models}
+    needed = {
+        "azure": "azure" in providers,
+        "gcp": providers & {"vertex", "gemini"}
+        or checked.job.experiment
+        or any(model.api_key_secret for model in models),
+        "local": _checkpoints(checked),
+        "s3": any(path.scheme == "s3" for path in data_paths(checked)),
+    }
+    return {extra for extra, reason in needed.items() if reason}
+
+
+def notes_on_keys(checked: Checked) -> list[str]:
+    """Not a refusal: a server may need no key, and an image may bring its own."""
+    keyed = (m for m in checked.lineup.billed if m.provider != "vertex" and not m.api_key_secret)
+    return [
+        f"No key of this machine's is sent to the workers. If {label} needs one, "
+        "name a Secret Manager secret in its api_key_secret."
+        for label in sorted({model.label for model in keyed})
+    ]
+
+
+def _checkpoints(checked: Checked) -> list[str]:
+    lineup = checked.lineup
+    learned = (metric for metric in lineup.metrics if isinstance(metric, LearnedMetric))
+    names = [weights.resolve(metric.model, metric.folder) for metric in learned]
+    return names + [str(model.model) for model in lineup.models if model.provider == "local"]
