@@ -1,5 +1,6 @@
 """The `steelyard` command. Each subcommand imports what it needs when it runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -57,6 +58,8 @@ def _interrupt(_number: int, _frame: FrameType | None) -> NoReturn:
 
 
 def main() -> None:
+    # Imports and batches make objects by the thousand, and next to no cycles.
+    gc.set_threshold(20_000)
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:

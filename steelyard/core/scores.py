@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-from numpy.typing import NDArray
+# A job file is checked with this module loaded, and numpy would add a fifth to that wait.
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 class FailureKind(StrEnum):
@@ -55,15 +57,17 @@ class Score:
 class Scores:
     """One metric's results for a batch, in columns."""
 
-    values: NDArray[np.float64]
+    values: "NDArray[np.float64]"
     """NaN exactly where the row failed. No NaN reaches an output."""
     failures: Failures = field(default_factory=dict)
     details: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
-    counts: NDArray[np.int64] | None = None
+    counts: "NDArray[np.int64] | None" = None
     """For a corpus score: a line of additive counts for each row, zero where it failed."""
 
     @classmethod
     def of(cls, results: Sequence[float | Score | Failure]) -> Self:
+        import numpy as np
+
         values = np.full(len(results), np.nan)
         failures: Failures = {}
         details = {}
@@ -84,7 +88,7 @@ class Scores:
             return self
         failed = list(failures)
         values = self.values.copy()
-        values[failed] = np.nan
+        values[failed] = float("nan")
         counts = None
         if self.counts is not None:
             counts = self.counts.copy()

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from steelyard.core.errors import RunError
 from steelyard.pipeline.runners.base import Runner
+from steelyard.pipeline.runners.forking import ForkedPool
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.options import pipeline_options
 from steelyard.pipeline.work import Work
@@ -43,17 +44,19 @@ class WorkerPool(Runner):
     They are forked, which is safe only in a fresh process: the caller's may be a notebook.
     """
 
-    def __init__(self, flags: Sequence[str], workers: int, threads_each: int) -> None:
-        self._flags, self._workers, self._threads_each = flags, workers, threads_each
-        self._process: subprocess.Popen[bytes] | None = None
+    def __init__(self, flags: Sequence[str], workers: int, threads_each: int, fork: bool) -> None:
+        self._flags, self._workers = flags, workers
+        self._defaults = {"OMP_NUM_THREADS": str(threads_each), "no_grpc_proxy": "127.0.0.1"}
+        self._process: subprocess.Popen[bytes] | ForkedPool | None
+        # Now, while this process has one thread.
+        self._process = ForkedPool(self._defaults) if fork else None
 
     def run(self, work: Work) -> None:
-        defaults = {"OMP_NUM_THREADS": str(self._threads_each), "no_grpc_proxy": "127.0.0.1"}
-        process = self._process = subprocess.Popen(
+        process = self._process = self._process or subprocess.Popen(
             [sys.executable, "-P", "-c", _POOL_PROGRAM],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=defaults | os.environ,
+            env=self._defaults | os.environ,
             start_new_session=True,
         )
         assert process.stdin is not None
