@@ -1,6 +1,5 @@
 import asyncio
 import json
-import math
 import os
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from steelyard.core.scores import RowError
 from steelyard.models import language_model
 from steelyard.models.calls import LabelQuestion, Message, Reply, Request
 from steelyard.models.local import LocalProvider
-from tests.support import tiny_models
+from tests.support import recipes, tiny_models
 from tests.support.data import ROOT
 
 torch = pytest.importorskip("torch")
@@ -41,35 +40,17 @@ def failure_of(model, request):
     return raised.value.failure
 
 
-def chance_by_loss(kind, prompt, label):
-    """The probability of a label, from the loss that transformers would train on."""
-    folder = getattr(tiny_models, kind)()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    answer = tokenizer.encode(label, add_special_tokens=False)
-    if kind == "chat":
-        network = transformers.AutoModelForCausalLM.from_pretrained(folder)
-        asked = tokenizer.encode(f"<|start|>user\n{prompt}<|end|><|start|>assistant\n")
-        ids, targets = asked + answer, [-100] * len(asked) + answer
-    else:
-        network = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
-        ids, targets = tokenizer.encode(prompt), answer
-    loss = network(torch.tensor([ids]), labels=torch.tensor([targets])).loss
-    return math.exp(-loss.item() * len(answer))
-
-
 @pytest.mark.parametrize("kind", ["encoder_decoder", "chat"])
 @pytest.mark.parametrize("labels", [("yes", "no"), ("A", "B", "SAME"), ("-1", "0", "1")])
 def test_each_label_gets_its_share_of_the_probability(kind, labels):
-    chances = {label: chance_by_loss(kind, PROMPT, label) for label in labels}
+    expected = recipes.label_shares(kind, PROMPT, labels)
     reply = ask(getattr(tiny_models, kind)(), question(labels=labels))
-    total = sum(chances.values())
-    expected = {label: chance / total for label, chance in chances.items()}
     assert reply.probabilities == pytest.approx(expected, rel=1e-4)
-    assert reply.text == max(chances, key=chances.get)
+    assert reply.text == max(expected, key=expected.get)
 
 
 def test_a_label_takes_nothing_from_one_that_it_starts():
-    one, ten, two = (chance_by_loss("chat", PROMPT, label) for label in ("1", "10", "2"))
+    one, ten, two = (recipes.label_chance("chat", PROMPT, label) for label in ("1", "10", "2"))
     reply = ask(tiny_models.chat(), question(labels=("1", "10", "2")))
     expected = {"1": (one - ten) / (one + two), "10": ten / (one + two), "2": two / (one + two)}
     assert reply.probabilities == pytest.approx(expected, rel=1e-4)

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from steelyard.core.errors import RunError
-from tests.support import tiny_models
+from tests.support import recipes, tiny_models
 
 
 def copy_with(folder, **changes):
@@ -15,19 +15,19 @@ def copy_with(folder, **changes):
     return folder, settings
 
 
-def test_it_follows_the_published_recipe(score, translations, comet_by_recipe):
+def test_it_follows_the_published_recipe(score, translations):
     rows = [*translations, translations[0] | {"response": ""}]
-    expected = [comet_by_recipe(row) for row in rows]
+    expected = [recipes.comet(row) for row in rows]
     assert score("comet", rows).values == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_long_text_fails_unless_it_may_be_cut(score, translations, comet_by_recipe):
+def test_a_long_text_fails_unless_it_may_be_cut(score, translations):
     row = translations[0] | {"source": "the cat sat on the mat " * 30}
     failure = score("comet", [row]).failures[0]
     assert failure.kind == "too_long"
     assert failure.message.startswith("'source' has ")
     cut = score("comet", [row], truncate=True)
-    assert cut.values == pytest.approx([comet_by_recipe(row)], abs=1e-5)
+    assert cut.values == pytest.approx([recipes.comet(row)], abs=1e-5)
 
 
 def test_a_folder_may_hold_the_base_models_files(score, translations, tmp_path):

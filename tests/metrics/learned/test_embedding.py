@@ -4,7 +4,7 @@ import pytest
 
 from steelyard.core.errors import RunError
 from steelyard.metrics.learned import embedding
-from tests.support import tiny_models
+from tests.support import recipes, tiny_models
 
 KIND = "embedding_similarity"
 
@@ -17,8 +17,8 @@ KIND = "embedding_similarity"
         ("pooling_mode_lasttoken", lambda states: states[-1]),
     ],
 )
-def test_it_pools_as_the_model_says(score, translations, cosine_by_recipe, pooling, pool):
-    expected = [cosine_by_recipe(row, pool=pool) for row in translations]
+def test_it_pools_as_the_model_says(score, translations, pooling, pool):
+    expected = [recipes.cosine(row, pool=pool) for row in translations]
     scores = score(KIND, translations, tiny_models.embedding(pooling=pooling))
     assert scores.values == pytest.approx(expected, abs=1e-5)
 
@@ -32,10 +32,12 @@ def test_the_same_text_scores_one_and_an_empty_answer_zero(score):
     assert score(KIND, rows[:1]).values == [0]
 
 
-def test_all_of_a_long_text_counts(score, embed, torch):
+def test_all_of_a_long_text_counts(score, torch):
     # Each half is one token a word, and just fills the model's window.
     halves = [" ".join([word] * (tiny_models.EMBEDDING_WINDOW - 2)) for word in ("the", "b")]
-    expected = torch.cosine_similarity(sum(map(embed, halves)), embed("no"), dim=0).item()
+    expected = torch.cosine_similarity(
+        sum(map(recipes.embed, halves)), recipes.embed("no"), dim=0
+    ).item()
     scores = score(KIND, [{"response": " ".join(halves), "reference": "no"}])
     assert scores.values == pytest.approx([expected], abs=1e-5)
 

@@ -2,7 +2,7 @@ import pytest
 
 from steelyard.core.errors import RunError
 from steelyard.metrics.learned import metricx
-from tests.support import tiny_models
+from tests.support import recipes, tiny_models
 
 
 @pytest.mark.parametrize(
@@ -13,8 +13,8 @@ from tests.support import tiny_models
         ("reference", "source:  candidate: {response} reference: {reference}"),
     ],
 )
-def test_each_mode_follows_the_published_recipe(score, translations, metricx_by_recipe, mode, form):
-    expected = pytest.approx([metricx_by_recipe(row, form) for row in translations], abs=1e-4)
+def test_each_mode_follows_the_published_recipe(score, translations, mode, form):
+    expected = pytest.approx([recipes.metricx(row, form) for row in translations], abs=1e-4)
     assert score("metricx", translations, mode=mode).values == expected
     needed = [{k: v for k, v in row.items() if f"{{{k}}}" in form} for row in translations]
     assert score("metricx", needed, mode=mode).values == expected
@@ -25,11 +25,11 @@ def test_scores_stay_on_the_scale(score, translations, gain, end):
     assert set(score("metricx", translations, tiny_models.metricx(gain=gain)).values) == {end}
 
 
-def test_a_long_row_fails_unless_it_may_be_cut(score, translations, metricx_by_recipe):
+def test_a_long_row_fails_unless_it_may_be_cut(score, translations):
     row = translations[0] | {"reference": "the " * 1400 + "cat " * 1400}
     assert score("metricx", [row]).failures[0].kind == "too_long"
     cut = score("metricx", [row], truncate=True)
-    assert cut.values == pytest.approx([metricx_by_recipe(row)], abs=1e-5)
+    assert cut.values == pytest.approx([recipes.metricx(row)], abs=1e-5)
 
 
 def test_it_borrows_mt5s_vocabulary_as_the_published_model_must(
