@@ -1,5 +1,6 @@
 """Runs Steelyard and the plain loops on files in one scratch folder."""
 
+import compileall
 import functools
 import itertools
 import json
@@ -8,9 +9,10 @@ import statistics
 import subprocess
 import sys
 import venv
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import steelyard
 from benchmarks.speed.meter import Cost, measure
 
 METRICS = ["exact_match", "bleu", "rouge_1", "rouge_2", "rouge_l", "rouge_l_sum"]
@@ -23,8 +25,9 @@ class Bench:
     def __init__(self, folder: Path, repeats: int) -> None:
         self.folder = folder
         self._repeats = repeats
-        self._cache = folder / "cache"
         self._output = folder / "runs"
+        # As pip does when it installs, but not for an editable install.
+        compileall.compile_dir(Path(steelyard.__file__).parent, quiet=1)
 
     def medians(self, *trials: Callable[[], float]) -> list[float]:
         """The trials take turns, so that a busy spell of the machine falls on all of them."""
@@ -32,20 +35,19 @@ class Bench:
         return [statistics.median(results) for results in zip(*rounds, strict=True)]
 
     def command(self, *arguments: object, exit_code: int = 0) -> Cost:
-        return measure([STEELYARD, *arguments], {"XDG_CACHE_HOME": str(self._cache)}, exit_code)
+        return measure([STEELYARD, *arguments], exit_code)
 
-    def run(self, data: Path, rows: int, workers: int | None = 2, first: bool = False) -> Cost:
-        """With `first`, no earlier run has left its compiled code."""
+    def run(
+        self, data: Path, rows: int, workers: int | None = 2, metrics: Sequence[str] = METRICS
+    ) -> Cost:
         shutil.rmtree(self._output, ignore_errors=True)
-        if first:
-            shutil.rmtree(self._cache, ignore_errors=True)
         cost = self.command(
             *("run", "--json", "--input", data, "--output", self._output),
-            *(f"--metric={name}" for name in METRICS),
+            *(f"--metric={name}" for name in metrics),
             *([f"--workers={workers}"] if workers else []),
         )
         scored = {name: own["scored"] for name, own in json.loads(cost.output)["metrics"].items()}
-        if scored != dict.fromkeys(METRICS, rows):
+        if scored != dict.fromkeys(metrics, rows):
             raise SystemExit(f"{data} has {rows:,} rows, but the run scored {scored}.")
         return cost
 
@@ -56,15 +58,16 @@ class Bench:
             sample.write_bytes(b"".join(itertools.islice(lines, rows)))
         python = self._rust_python if libraries == "rust" else sys.executable
         command = [python, LOOP, libraries, sample, self.folder / f"{libraries}.jsonl"]
-        return float(measure(command, {}).output) / rows
+        return float(measure(command).output) / rows
 
-    def check_scores(self) -> None:
-        """Hold the last run against the last reference loop. On ASCII they must agree."""
+    def check_scores(self, libraries: str) -> None:
+        """Hold the last run against the last loop. On ASCII they must agree, and chrF always."""
         parts = sorted(self._output.glob("*/rows/part-*"))
         ours = (json.loads(line) for part in parts for line in part.read_bytes().splitlines())
-        theirs = map(json.loads, (self.folder / "reference.jsonl").read_bytes().splitlines())
+        theirs = map(json.loads, (self.folder / f"{libraries}.jsonl").read_bytes().splitlines())
         for expected, row in zip(theirs, ours, strict=False):
-            if (row["input"]["response"] + row["input"]["reference"]).isascii():
+            texts = row["input"]["response"] + row["input"]["reference"]
+            if texts.isascii() or libraries == "chrf":
                 for name, value in expected["scores"].items():
                     if abs(row["scores"][name]["value"] - value) > 1e-9:
                         raise SystemExit(f"{name} should be {value} in {row}.")

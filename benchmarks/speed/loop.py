@@ -1,4 +1,4 @@
-"""The plain loop to beat. Usage: python loop.py reference|rust INPUT OUTPUT
+"""The plain loop to beat. Usage: python loop.py reference|rust|chrf INPUT OUTPUT
 
 It prints the CPU seconds of the loop alone, since its start-up would vanish in a full-size run.
 It imports nothing of Steelyard's, so that it can run in an environment of its own.
@@ -11,6 +11,17 @@ import time
 ROUGES = {"rouge_1": "rouge1", "rouge_2": "rouge2", "rouge_l": "rougeL", "rouge_l_sum": "rougeLsum"}
 
 
+def six_metrics(rouge, bleu):
+    def score(response, reference):
+        found = rouge.score(reference, response)
+        scores = {name: found[theirs].fmeasure for name, theirs in ROUGES.items()}
+        scores["bleu"] = bleu(response, reference)
+        scores["exact_match"] = float(response == reference)
+        return scores
+
+    return score
+
+
 def reference_libraries():
     from rouge_score.rouge_scorer import RougeScorer
     from sacrebleu.metrics import BLEU
@@ -20,7 +31,7 @@ def reference_libraries():
     def bleu(response, reference):
         return scorer.sentence_score(response, [reference]).score / 100
 
-    return RougeScorer(list(ROUGES.values())), bleu
+    return six_metrics(RougeScorer(list(ROUGES.values())), bleu)
 
 
 def rust_libraries():
@@ -30,20 +41,23 @@ def rust_libraries():
     def bleu(response, reference):
         return bleuscore.compute([[reference]], [response], smooth=True)["bleu"]
 
-    return RougeScorer(list(ROUGES.values())), bleu
+    return six_metrics(RougeScorer(list(ROUGES.values())), bleu)
+
+
+def chrf():
+    from sacrebleu.metrics import CHRF
+
+    score = CHRF().sentence_score
+    return lambda response, reference: {"chrf": score(response, [reference]).score / 100}
 
 
 def main(libraries, input_path, output_path):
-    rouge, bleu = {"reference": reference_libraries, "rust": rust_libraries}[libraries]()
+    score = {"reference": reference_libraries, "rust": rust_libraries, "chrf": chrf}[libraries]()
     start = time.process_time()
     with open(input_path, encoding="utf-8") as lines, open(output_path, "w") as output:
         for line in lines:
             row = json.loads(line)
-            response, reference = row["response"], row["reference"]
-            found = rouge.score(reference, response)
-            scores = {name: found[theirs].fmeasure for name, theirs in ROUGES.items()}
-            scores["bleu"] = bleu(response, reference)
-            scores["exact_match"] = float(response == reference)
+            scores = score(row["response"], row["reference"])
             output.write(json.dumps({"id": row["id"], "input": row, "scores": scores}) + "\n")
     print(time.process_time() - start)
 

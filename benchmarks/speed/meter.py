@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import psutil
@@ -26,7 +26,7 @@ class Cost:
     output: str
 
 
-def measure(command: Sequence[object], environment: Mapping[str, str], exit_code: int = 0) -> Cost:
+def measure(command: Sequence[object], exit_code: int = 0) -> Cost:
     # A worker that outlives the command then becomes our child, and its CPU time is counted.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     arguments = list(map(str, command))
@@ -40,9 +40,7 @@ def measure(command: Sequence[object], environment: Mapping[str, str], exit_code
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         sampler.start()
         cpu_before, start = _cpu_seconds(), time.perf_counter()
-        ended = subprocess.run(
-            arguments, env=os.environ | environment, stdout=output, stderr=errors
-        )
+        ended = subprocess.run(arguments, stdout=output, stderr=errors)
         seconds = time.perf_counter() - start
         with contextlib.suppress(ChildProcessError):
             while True:

@@ -1,5 +1,7 @@
 """What is measured. Each section gives the lines of a table."""
 
+import statistics
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +9,7 @@ from typing import NamedTuple
 from benchmarks.speed import datasets
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.datasets import Pair
+from benchmarks.speed.meter import measure
 
 
 class Line(NamedTuple):
@@ -26,21 +29,31 @@ def _beside_loops(
     bench: Bench, title: str, texts: Iterator[Pair], rows: int, times_less: int
 ) -> Iterator[Line]:
     data = _jsonl(bench, texts, rows)
-    first = bench.run(data, rows, first=True).cpu_seconds / rows
+    busy = []
+
+    def our_cpu_a_row() -> float:
+        cost = bench.run(data, rows)
+        busy.append(cost.cpu_seconds / cost.seconds)
+        return cost.cpu_seconds / rows
+
     ours, reference, rust = bench.medians(
-        lambda: bench.run(data, rows).cpu_seconds / rows,
+        our_cpu_a_row,
         lambda: bench.loop("reference", data, rows // 100),
         lambda: bench.loop("rust", data, rows // 20),
     )
-    bench.check_scores()
+    bench.check_scores("reference")
     yield Line(f"{rows:,} {title}: CPU a row", f"{ours * 1e6:,.1f} µs")
     for name, theirs, least in [
         ("rouge-score and sacrebleu", reference, times_less),
         ("rouge-score-rs and bleuscore", rust, 1),
     ]:
-        result = f"{theirs / ours:.1f} times less ({theirs / first:.1f} on a first run)"
-        met = theirs / first >= least
+        result, met = f"{theirs / ours:.1f} times less", theirs / ours >= least
         yield Line(f"- beside {name}, {theirs * 1e6:,.0f} µs", result, f"{least} times", met)
+    yield _cores_busy(statistics.median(busy))
+
+
+def _cores_busy(busy: float) -> Line:
+    return Line("- cores busy, with two workers", f"{busy:.2f}", "1.5", busy >= 1.5)
 
 
 def sentences(bench: Bench, pairs: list[Pair]) -> Iterator[Line]:
@@ -55,9 +68,17 @@ def vocabulary(bench: Bench, pairs: list[Pair]) -> Iterator[Line]:
     return _beside_loops(bench, "rows of new words", datasets.with_new_words(pairs), 500_000, 12)
 
 
-def _warm_up(bench: Bench, pairs: list[Pair]) -> None:
-    """Compiling takes memory, which would flatter the larger run if it fell on the smaller."""
-    bench.run(_jsonl(bench, datasets.sentences(pairs), 100_000), 100_000)
+def chrf(bench: Bench, pairs: list[Pair]) -> Iterator[Line]:
+    rows = 500_000
+    data = _jsonl(bench, datasets.sentences(pairs), rows)
+    ours, theirs = bench.medians(
+        lambda: bench.run(data, rows, metrics=["chrf", "f1"]).cpu_seconds / rows,
+        lambda: bench.loop("chrf", data, rows // 100),
+    )
+    bench.check_scores("chrf")
+    yield Line(f"{rows:,} one-sentence rows, chrF and F1: CPU a row", f"{ours * 1e6:,.1f} µs")
+    result = f"{theirs / ours:.1f} times less"
+    yield Line(f"- beside sacrebleu's chrF alone, {theirs * 1e6:,.0f} µs", result)
 
 
 def _growth(bench: Bench, pairs: list[Pair], suffix: str, rows: int) -> Iterator[Line]:
@@ -75,23 +96,20 @@ def _growth(bench: Bench, pairs: list[Pair], suffix: str, rows: int) -> Iterator
         "1,200 MB, 1.25 times",
         large.megabytes < 1200 and growth <= 1.25,
     )
-    required = ("1.5", busy >= 1.5) if suffix == "jsonl" else ()
-    yield Line("- cores busy, with two workers", f"{busy:.2f}", *required)
+    # A gzip or CSV file, or one Parquet row group, can only be read from its start.
+    yield _cores_busy(busy) if suffix == "jsonl" else Line("- cores busy", f"{busy:.2f}")
 
 
 def memory(bench: Bench, pairs: list[Pair]) -> Iterator[Line]:
-    _warm_up(bench, pairs)
     for suffix in datasets.WRITERS:
         yield from _growth(bench, pairs, suffix, 1_000_000)
 
 
 def ten_million(bench: Bench, pairs: list[Pair]) -> Iterator[Line]:
-    _warm_up(bench, pairs)
     yield from _growth(bench, pairs, "jsonl", 10_000_000)
 
 
 def shards(bench: Bench, pairs: list[Pair]) -> Iterator[Line]:
-    _warm_up(bench, pairs)
     rows, folder = 100_000, bench.folder / "shards"
     whole = _jsonl(bench, datasets.sentences(pairs), rows)
     datasets.write_shards(folder, datasets.rows(datasets.sentences(pairs), rows), 10)
@@ -105,17 +123,23 @@ def start(bench: Bench, pairs: list[Pair]) -> Iterator[Line]:
     data = _jsonl(bench, datasets.sentences(pairs), 100)
     job = bench.folder / "job.yaml"
     job.write_text(f"dataset: {data}\nmetrics: [bleu]\noutput: runs\nmetrix: []\n")
-    small, helped, refused = bench.medians(
-        lambda: bench.run(data, 100, workers=None, first=True).seconds,
+    python, small, helped, refused = bench.medians(
+        lambda: measure([sys.executable, "-c", "import numpy"]).seconds,
+        lambda: bench.run(data, 100, workers=None).seconds,
         lambda: bench.command("--help").seconds,
         lambda: bench.command("run", job, exit_code=2).seconds,
     )
-    yield Line("100 rows, as a first run", f"{small:.2f} s", "5 s", small <= 5)
-    yield Line("`--help`", f"{helped:.2f} s", "0.5 s", helped <= 0.5)
-    yield Line("An error in the job file", f"{refused:.2f} s", "0.5 s", refused <= 0.5)
+    yield Line("`python -c 'import numpy'`, as a yardstick", f"{python:.2f} s")
+    for name, seconds, most in [
+        ("100 rows, the whole command", small, 5),
+        ("`--help`", helped, 0.5),
+        ("An error in the job file", refused, 0.5),
+    ]:
+        result = f"{seconds:.2f} s, {seconds / python:.1f} times"
+        yield Line(f"- {name}", result, f"{most} s", seconds <= most)
 
 
 SECTIONS: dict[str, Callable[[Bench, list[Pair]], Iterator[Line]]] = {
     section.__name__: section
-    for section in (start, sentences, pages, vocabulary, memory, shards, ten_million)
+    for section in (start, sentences, pages, vocabulary, chrf, memory, shards, ten_million)
 }
