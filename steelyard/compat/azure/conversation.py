@@ -1,0 +1,74 @@
+"""Azure's `conversation` input: each of its answers is scored as a row of its own."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from steelyard.compat.door.rows import Outcome
+from steelyard.core import chat
+from steelyard.core.scores import FailureKind, RowError
+from steelyard.core.values import Row, for_prompt, is_blank, missing
+
+CONVERSATION = "conversation"
+
+
+def score_turns(
+    conversations: Sequence[Any], names: Sequence[str], score: Callable[[list[Row]], list[Row]]
+) -> list[dict[str, list[Outcome]]]:
+    """For each conversation, the outcomes of its turns by metric. `score` gives output rows."""
+    split = [_turns_or_failure(conversation) for conversation in conversations]
+    rows = [turn for turns in split if isinstance(turns, list) for turn in turns]
+    scored = iter(score(rows) if rows else ())
+    outcomes = []
+    for turns in split:
+        if isinstance(turns, list):
+            own = [row["scores"] for row in islice(scored, len(turns))]
+            outcomes.append({name: [scores[name] for scores in own] for name in names})
+        else:
+            outcomes.append({name: [turns] for name in names})
+    return outcomes
+
+
+def _turns_or_failure(conversation: Any) -> list[Row] | Outcome:
+    try:
+        return _turns(conversation)
+    except RowError as error:
+        return {"value": None, "failure": vars(error.failure)}
+
+
+def _turns(conversation: Any) -> list[Row]:
+    """An answer's question is all that the user said since the answer before it."""
+    if is_blank(conversation):
+        raise missing(CONVERSATION)
+    messages: Any = conversation.get("messages") if isinstance(conversation, Mapping) else None
+    if not chat.is_conversation(messages):
+        raise _invalid('must be {"messages": [{"role": ..., "content": ...}, ...]}')
+    turns: list[Row] = []
+    asked: list[Row] = []
+    is_answered = False
+    for message in messages:
+        if message["role"] == "user":
+            asked, is_answered = [message] if is_answered else [*asked, message], False
+        elif message["role"] == "assistant" and asked and message.get("content") is not None:
+            contexts = (part.get("context") for part in (conversation, *asked, message))
+            turns.append(
+                {
+                    "prompt": "\n\n".join(map(_text, asked)),
+                    "response": _text(message),
+                    "context": "\n\n".join(for_prompt(c) for c in contexts if not is_blank(c)),
+                }
+            )
+            is_answered = True
+    if not turns:
+        raise _invalid("has no assistant's message that follows a user's")
+    return turns
+
+
+def _text(message: Row) -> str:
+    if (text := chat.message_text(message)) is None:
+        raise _invalid("has a message that is not text")
+    return text
+
+
+def _invalid(problem: str) -> RowError:
+    return RowError(FailureKind.INVALID_INPUT, f"The conversation {problem}.")

@@ -1,0 +1,69 @@
+"""One entry of `evaluators`: its metrics in the job, and its outputs from the job's rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from steelyard.compat.azure.conversation import CONVERSATION
+from steelyard.compat.azure.evaluators import Evaluator
+from steelyard.compat.azure.functions import Bound, OwnEvaluator
+from steelyard.compat.azure.mapping import Feed, Source
+from steelyard.compat.azure.measures import FIELDS, PER_TURN
+from steelyard.compat.azure.model_config import JudgeChoice
+from steelyard.compat.door.call import Call
+from steelyard.compat.door.functions import RETURNED
+from steelyard.compat.door.rows import Outcome
+from steelyard.core.values import Row
+
+Outcomes = Mapping[str, Sequence[Outcome]]
+"""A row's, by metric: one for each turn of a conversation, or else just one."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    alias: str
+    blocks: list[Row]
+    built_in: Evaluator | None = None
+    needs: Mapping[str, Source] = field(default_factory=dict)
+    """The inputs that it cannot do without."""
+
+    @classmethod
+    def of(
+        cls, alias: str, evaluator: Any, feed: Feed, call: Call, judge: JudgeChoice | None
+    ) -> Self:
+        # A subclass with a `__call__` of its own is the user's code.
+        if type(evaluator).__call__ is not Evaluator.__call__:
+            bound = Bound.of(evaluator, feed, call)
+            function = OwnEvaluator(alias, bound)
+            block = {"name": f"{alias}.returned", "type": "python", "function": function}
+            return cls(alias, [block], needs={name: bound.inputs[name] for name in bound.required})
+        blocks = evaluator.blocks(f"{alias}.", call, judge)
+        feed.refuse_others([*FIELDS, *[CONVERSATION] * evaluator.takes_conversations])
+        is_by_turn = feed.is_given(CONVERSATION) and not feed.is_given("response")
+        if is_by_turn and evaluator.takes_conversations:
+            return cls(alias, blocks, evaluator, feed.of([CONVERSATION], []))
+        for measure, block in zip(evaluator.measures, blocks, strict=True):
+            inputs = feed.of(measure.required, measure.optional)
+            block["columns"] = {FIELDS[name]: source.field for name, source in inputs.items()}
+        return cls(alias, blocks, evaluator, feed.of(evaluator.required, []))
+
+    @property
+    def conversation(self) -> Source | None:
+        """Set if it scores the turns of conversations, which are rows of another job."""
+        return self.needs.get(CONVERSATION) if self.built_in else None
+
+    @property
+    def names(self) -> list[str]:
+        return [block["name"] for block in self.blocks]
+
+    def outputs(self, outcomes: Outcomes) -> Row:
+        """Empty where the user's own evaluator failed."""
+        own = [outcomes[name] for name in self.names]
+        outputs: Row = (
+            self.built_in.outputs(own)
+            if self.built_in
+            else dict(own[0][0].get("extra", {}).get(RETURNED, {}))
+        )
+        if isinstance(outputs.get(PER_TURN), dict):
+            outputs |= {f"{PER_TURN}.{key}": turns for key, turns in outputs.pop(PER_TURN).items()}
+        return outputs

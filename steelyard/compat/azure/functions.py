@@ -1,0 +1,90 @@
+"""A target and a callable evaluator, as the functions of a job."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from steelyard.compat.azure.mapping import Feed, Source
+from steelyard.compat.door.call import Call
+from steelyard.compat.door.functions import RETURNED, Function, then
+from steelyard.core.errors import JobError
+from steelyard.core.values import Row
+
+TARGET_OUTPUTS = "${target}"
+
+
+def _as_outputs(result: Any) -> Row:
+    return dict(result) if isinstance(result, Mapping) else {"output": result}
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A callable, and where each of its arguments is found in a row of the job."""
+
+    function: Function
+    inputs: Mapping[str, Source]
+    required: Sequence[str]
+    defaulted: Sequence[str]
+    positional: Sequence[str]
+    takes_all: bool
+
+    @classmethod
+    def of(cls, function: Any, feed: Feed, call: Call) -> Self:
+        if inspect.isclass(function):
+            raise JobError(f"{feed.who} is the class {function.__name__}. Give an object of it.")
+        try:
+            parameters = inspect.signature(function).parameters.values()
+        except (TypeError, ValueError):
+            kind = type(function).__name__
+            raise JobError(f"{feed.who} is a {kind}, not a callable with parameters.") from None
+        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        required = [p.name for p in named if p.default is p.empty]
+        defaulted = [p.name for p in named if p.default is not p.empty]
+        optional = list(defaulted)
+        if takes_all := any(p.kind is p.VAR_KEYWORD for p in parameters):
+            optional += feed.own or [*feed.default, *feed.sources.names]
+        feed.refuse_others([*required, *optional])
+        positional = [p.name for p in named if p.kind is p.POSITIONAL_ONLY and p.name in required]
+        inputs = feed.of(required, optional)
+        return cls(call.carry(function), inputs, required, defaulted, positional, takes_all)
+
+    def result(self, row: Row) -> Any:
+        """An optional parameter keeps its default where the row has no value."""
+        values = {name: row.get(source.field) for name, source in self.inputs.items()}
+        given = {k: v for k, v in values.items() if v is not None or k not in self.defaulted}
+        if self.takes_all:
+            given = row.get(TARGET_OUTPUTS, {}) | given
+        return self.function(*map(given.pop, self.positional), **given)
+
+
+@dataclass(frozen=True)
+class Target:
+    bound: Bound
+    wanted: Sequence[Source]
+    """The inputs of evaluators that it may provide."""
+
+    @property
+    def __name__(self) -> str:
+        return "target"
+
+    def __call__(self, /, **row: Any) -> Any:
+        return then(self.bound.result(row), self._fields)
+
+    def _fields(self, result: Any) -> Row | None:
+        if result is None:
+            return None
+        outputs = _as_outputs(result)
+        made = {k: v for source in self.wanted for k, v in source.made(outputs).items()}
+        return {TARGET_OUTPUTS: outputs, **made}
+
+
+@dataclass(frozen=True)
+class OwnEvaluator:
+    """It may return many numbers or none, so its metric's value only says that it returned."""
+
+    __name__: str
+    bound: Bound
+
+    def __call__(self, /, **row: Any) -> Any:
+        return then(self.bound.result(row), lambda got: {"score": 1, RETURNED: _as_outputs(got)})

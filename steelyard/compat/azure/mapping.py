@@ -1,0 +1,176 @@
+"""Where each input of an evaluator comes from: `evaluator_config`, or else its own name."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from steelyard.compat.azure.measures import FIELDS
+from steelyard.core.errors import JobError, alternatives
+from steelyard.core.values import Row, column_values, spellings
+
+DEFAULT = "default"
+
+_CURRENT_NAMES = {"question": "query", "answer": "response"}
+_OTHER_NAMES = _CURRENT_NAMES | {new: old for old, new in _CURRENT_NAMES.items()}
+_REFERENCE = re.compile(r"\$\{(data|target|run\.outputs)\.(.+)\}", re.DOTALL)
+
+
+def current_name(name: str) -> str:
+    return _CURRENT_NAMES.get(name, name)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The first of the target's `outputs` that a row has, or else the data's `column`."""
+
+    column: str | None = None
+    outputs: tuple[str, ...] = ()
+
+    @property
+    def field(self) -> str:
+        """Its name in the job, which no column or output of the user's can shadow."""
+        places = [f"${{target.{name}}}" for name in self.outputs]
+        return " or ".join(places + [f"${{data.{self.column}}}"] * (self.column is not None))
+
+    def made(self, outputs: Row) -> Row:
+        """The field as the target made it, or nothing."""
+        for name in self.outputs:
+            if name in outputs or ("." in name and _value(outputs, name) is not None):
+                return {self.field: _value(outputs, name)}
+        return {}
+
+    def value(self, row: Row, outputs: Row) -> Any:
+        return self.made(outputs).get(self.field, _value(row, self.column) if self.column else None)
+
+
+def _value(row: Row, path: str) -> Any:
+    return column_values([row], path, row)[0]
+
+
+def leaves(row: Row) -> Row:
+    """The values inside a row's objects, by dotted path. Azure treats them as columns too."""
+
+    def inside(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+        if not isinstance(value, dict):
+            yield path, value
+            return
+        for key, item in value.items():
+            yield from inside(f"{path}.{key}", item)
+
+    if row.keys() & {"conversation", "messages"}:
+        return {}
+    nested = ((key, value) for key, value in row.items() if isinstance(value, dict))
+    return dict(leaf for key, value in nested for leaf in inside(key, value))
+
+
+class Sources:
+    """Finds inputs in the data, and notes the columns that the job must map."""
+
+    def __init__(self, rows: list[Row], has_target: bool) -> None:
+        self._rows, self._has_target = rows, has_target
+        self.columns = list(dict.fromkeys(key for row in rows for key in row))
+        self._leaves = {path.rpartition(".")[2]: path for row in rows for path in leaves(row)}
+        self.used: dict[str, Source] = {}
+
+    @property
+    def names(self) -> list[str]:
+        """All that a function of `**kwargs` is given."""
+        return list(dict.fromkeys([*self.columns, *self._leaves]))
+
+    def column_for(self, name: str) -> str | None:
+        for candidate in filter(None, (name, _OTHER_NAMES.get(name))):
+            if found := spellings(candidate, self.columns):
+                return found[0]
+            if candidate in self._leaves:
+                return self._leaves[candidate]
+        return None
+
+    def by_name(self, name: str, after_target: bool = True) -> Source | None:
+        """A column of the very name outranks an output of the other generation's name."""
+        column = self.column_for(name)
+        outputs = [name] if column == name else list(filter(None, (name, _OTHER_NAMES.get(name))))
+        source = Source(column, tuple(outputs) if self._has_target and after_target else ())
+        return self._use(source) if source.field else None
+
+    def by_reference(self, reference: Any, where: str) -> Source:
+        match = _REFERENCE.fullmatch(reference) if isinstance(reference, str) else None
+        if match is None:
+            raise JobError(
+                f"{where} is {reference!r}. Write ${{data.COLUMN}} or ${{target.OUTPUT}}."
+            )
+        origin, name = match.groups()
+        if origin != "data":
+            if not self._has_target:
+                raise JobError(f"{where} is {reference}, but there is no target.")
+            return self._use(Source(outputs=(name,)))
+        values = column_values(self._rows, name, self.columns)
+        if not spellings(name, self.columns) and all(value is None for value in values):
+            listed = alternatives(name, self.columns, "columns")
+            raise JobError(f"{where} is {reference}, which the data lacks. {listed}")
+        return self._use(Source(name))
+
+    def _use(self, source: Source) -> Source:
+        return self.used.setdefault(source.field, source)
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The inputs of one evaluator, or of the target."""
+
+    who: str
+    sources: Sources
+    own: Mapping[str, tuple[Any, str]]
+    default: Mapping[str, tuple[Any, str]]
+    """Each of the two holds an input's reference, and where that was written."""
+    after_target: bool = True
+
+    def is_given(self, name: str) -> bool:
+        return bool(self._written(name) or self.sources.column_for(name))
+
+    def source(self, name: str) -> Source | None:
+        if written := self._written(name):
+            return self.sources.by_reference(*written)
+        return self.sources.by_name(name, self.after_target)
+
+    def of(self, required: Sequence[str], optional: Sequence[str]) -> dict[str, Source]:
+        found = {name: source for name in (*required, *optional) if (source := self.source(name))}
+        for name in required:
+            if name not in found:
+                fix = "Map it in evaluator_config. " if self.after_target else ""
+                listed = alternatives(name, self.sources.columns, "columns")
+                raise JobError(f"{self.who} needs '{name}', which the data lacks. {fix}{listed}")
+        return found
+
+    def refuse_others(self, inputs: Collection[str]) -> None:
+        """Azure's own samples map inputs that an evaluator does not take, so those pass."""
+        for name, (_, where) in self.own.items():
+            if name not in inputs and current_name(name) not in FIELDS:
+                raise JobError(f"{where} maps no input. {alternatives(name, inputs, 'inputs')}")
+
+    def _written(self, name: str) -> tuple[Any, str] | None:
+        names = (name, _OTHER_NAMES.get(name))
+        return next((m[n] for m in (self.own, self.default) for n in names if n in m), None)
+
+
+def feeds(config: Mapping[str, Any], aliases: Collection[str], sources: Sources) -> dict[str, Feed]:
+    for alias in config.keys() - {DEFAULT, *aliases}:
+        listed = alternatives(alias, [*aliases, DEFAULT], "names")
+        raise JobError(f"evaluator_config names '{alias}', which is no evaluator. {listed}")
+    default = _mapping(config, DEFAULT)
+    return {
+        alias: Feed(f"The evaluator '{alias}'", sources, _mapping(config, alias), default)
+        for alias in aliases
+    }
+
+
+def _mapping(config: Mapping[str, Any], alias: str) -> dict[str, tuple[Any, str]]:
+    """The older SDK has no `column_mapping` level."""
+    given, where = config.get(alias) or {}, f"evaluator_config.{alias}"
+    if isinstance(given, Mapping) and "column_mapping" in given:
+        for key in given.keys() - {"column_mapping"}:
+            raise JobError(f"{where}.{key} cannot be honoured. Its only key is column_mapping.")
+        given, where = given["column_mapping"] or {}, f"{where}.column_mapping"
+    if not isinstance(given, Mapping):
+        raise JobError(f"{where} must be a dict, such as {{'response': '${{data.answer}}'}}.")
+    return {name: (reference, f"{where}.{name}") for name, reference in given.items()}

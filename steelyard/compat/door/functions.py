@@ -1,0 +1,45 @@
+"""The user's callables, which the vendors' SDKs call in the user's own process."""
+
+import inspect
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+Function = Callable[..., Any]
+
+RETURNED = "all that it returned"
+"""The key under which a Python metric's details keep a result whole, with its types."""
+
+_held: dict[str, Function] = {}
+
+
+@dataclass(frozen=True)
+class _Handle:
+    """A runner copies this, and the copy still calls the original with its clients and state."""
+
+    key: str
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return _held[self.key](*arguments, **keywords)
+
+
+@contextmanager
+def held(function: Function) -> Iterator[Function]:
+    """A stand-in that works in this process alone."""
+    key = uuid.uuid4().hex
+    _held[key] = function
+    try:
+        yield _Handle(key)
+    finally:
+        del _held[key]
+
+
+def then(result: Any, shape: Callable[[Any], Any]) -> Any:
+    """`shape` of a function's result, or of what it gives once awaited."""
+
+    async def later() -> Any:
+        return shape(await result)
+
+    return later() if inspect.isawaitable(result) else shape(result)

@@ -1,0 +1,130 @@
+"""A task's DataFrame: how it is loaded, and the rows and columns that the job gets from it."""
+
+import contextlib
+import json
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from steelyard.compat.door.rows import read_rows, warn
+from steelyard.compat.vertex.prompt_template import PromptTemplate
+from steelyard.core.batch import BASELINE, RESPONSE
+from steelyard.core.errors import JobError, alternatives
+from steelyard.core.template import fill, variables
+from steelyard.core.values import Row, plain_name
+from steelyard.metrics.base import Metric
+
+if TYPE_CHECKING:
+    import pandas
+
+_TEXT_FIELDS = {"prompt", RESPONSE, BASELINE, "reference", "source", "context", "history"}
+# Generating would read the first, where Vertex sends the prompt alone, and would hide the rest.
+_TAKEN_BY_GENERATING = {"history", "latency", "truncated", "baseline_latency", "baseline_truncated"}
+
+
+class MissingKeyError(JobError, KeyError):
+    """Where the SDK raises a KeyError for some missing columns, and a ValueError for others."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def load(dataset: Any, mapped: Collection[str]) -> "pandas.DataFrame":
+    import pandas
+
+    if isinstance(dataset, pandas.DataFrame):
+        return dataset
+    if isinstance(dataset, Mapping):
+        return pandas.DataFrame(dict(dataset))
+    if not isinstance(dataset, str | os.PathLike):
+        kind = type(dataset).__name__
+        raise TypeError(f"dataset is a {kind}. Give a DataFrame, a dict of columns or a path.")
+    path = os.fspath(dataset)
+    if path.startswith("bq://"):
+        raise JobError(f"dataset is {path}, but BigQuery is not read. Give the table's DataFrame.")
+    frame = pandas.DataFrame(read_rows(path))
+    if path.lower().endswith((".csv", ".tsv")):
+        for name in frame.columns.difference([*_TEXT_FIELDS, *mapped]):
+            frame[name] = _as_numbers(frame[name].tolist())
+    return frame
+
+
+def _as_numbers(cells: list[Any]) -> list[Any]:
+    """The cells as numbers if all of them are, by JSON's rules: `007` is a code, and stays text."""
+    with contextlib.suppress(ValueError, RecursionError):
+        values = [json.loads(cell) if isinstance(cell, str) and cell else None for cell in cells]
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds and kinds <= {int, float}:
+            return values
+    return cells
+
+
+def with_prompts(frame: "pandas.DataFrame", template: str | PromptTemplate) -> "pandas.DataFrame":
+    """A row that lacks a variable gets no prompt, rather than one that says "nan"."""
+    text = str(template)
+    for name in sorted(PromptTemplate(text).variables.difference(frame.columns)):
+        listed = alternatives(name, map(str, frame.columns), "columns")
+        raise MissingKeyError(f"prompt_template needs the column '{name}'. {listed}")
+    used = frame[[name for name in variables(text) if name in frame.columns]]
+    cells = {name: used[name].tolist() for name in used.columns}
+    prompts = [
+        None if has_gap else fill(text, {name: str(column[row]) for name, column in cells.items()})
+        for row, has_gap in enumerate(used.isna().any(axis=1))
+    ]
+    return frame.assign(prompt=prompts)
+
+
+def usable_mapping(mapping: Mapping[str, str], frame: "pandas.DataFrame") -> dict[str, str]:
+    """As in the SDK, a column keeps its own name."""
+    for name, column in mapping.items():
+        if name in frame.columns and column != name:
+            warn(
+                f"metric_column_mapping: the dataset has a column '{name}', which is used and not "
+                f"'{column}'. Drop that column, or for a response give response_column_name."
+            )
+    return {name: column for name, column in mapping.items() if name not in frame.columns}
+
+
+@dataclass(frozen=True)
+class Columns:
+    frame: "pandas.DataFrame"
+    mapping: Mapping[str, str]
+    generated: Collection[str]
+
+    @property
+    def stored(self) -> dict[str, str]:
+        """Each column's name in the job, by the name that the user knows."""
+        hidden = _TAKEN_BY_GENERATING if self.generated else ()
+        names = [*map(str, self.frame.columns), *self.generated]
+        return {name: f"{name} (input)" if plain_name(name) in hidden else name for name in names}
+
+    def rows(self, literal: Collection[str]) -> list[Row]:
+        """The `literal` variables are filled with themselves."""
+        if not self.frame.columns.is_unique:
+            raise JobError("The dataset has two columns of one name. Rename one.")
+        stored, constants = self.stored, {name: f"{{{name}}}" for name in literal}
+        frame = self.frame.rename(columns=lambda name: stored[str(name)])
+        return [row | constants for row in frame.to_dict("records")]
+
+    def feed(self, metric: Metric) -> tuple[dict[str, str], list[str]]:
+        """A metric's `columns`, and the variables that are text to Vertex and name no column."""
+        traits, stored = metric.traits, self.stored
+        fields = (*traits.fields, *traits.optional_fields, *traits.fallbacks.values())
+        named = {field: self.mapping.get(field, field) for field in fields}
+        columns = {field: stored[name] for field, name in named.items() if name in stored}
+        unfed = [
+            field
+            for field in fields
+            if field not in columns
+            and (field in traits.fields or field in self.mapping)
+            and (field in self.mapping or traits.fallbacks.get(field) not in columns)
+        ]
+        for field in unfed:
+            if field.isascii() or field in self.mapping:
+                raise MissingKeyError(
+                    f"The metric '{metric.name}' needs the column '{named[field]}'. Add it, or map "
+                    f"'{field}' in metric_column_mapping. "
+                    + alternatives(named[field], stored, "columns")
+                )
+        return {field: column for field, column in columns.items() if field != column}, unfed

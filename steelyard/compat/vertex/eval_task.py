@@ -1,0 +1,204 @@
+"""Vertex's `EvalTask`, as a job and back."""
+
+import os
+import sys
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from steelyard.compat.door.call import Call
+from steelyard.compat.vertex import dataset as datasets
+from steelyard.compat.vertex import experiments, translation
+from steelyard.compat.vertex.autorater import JudgeChoice, as_autorater, judge_blocks
+from steelyard.compat.vertex.dataset import Columns, MissingKeyError
+from steelyard.compat.vertex.functions import generate_block, model_name
+from steelyard.compat.vertex.metrics.base import Judged, Metric
+from steelyard.compat.vertex.project import current_experiment
+from steelyard.compat.vertex.prompt_template import PromptTemplate
+from steelyard.compat.vertex.result import EvalResult, result_of
+from steelyard.compat.vertex.translation import Translated
+from steelyard.compat.vertex.upload import table_location, upload
+from steelyard.compat.vertex_settings import Block
+from steelyard.core.batch import BASELINE, RESPONSE
+from steelyard.core.errors import JobError, alternatives
+
+if TYPE_CHECKING:
+    import pandas
+
+Path = str | os.PathLike[str]
+
+# For each field that a model can make: the argument that names the model, and the job's key.
+_GENERATORS = {RESPONSE: ("model", "generate"), BASELINE: ("baseline_model", "baseline")}
+
+
+class EvalTask:
+    """A dataset and its metrics, to evaluate once or for several models and prompts.
+
+    `judge` (any of our judges) and `beam_options` are ours, and `evaluate` takes them too.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        metrics: Sequence[str | Metric],
+        experiment: str | None = None,
+        metric_column_mapping: Mapping[str, str] | None = None,
+        output_uri_prefix: Path | None = "",
+        autorater_config: Any = None,
+        *,
+        judge: JudgeChoice | None = None,
+        beam_options: Sequence[str] = (),
+    ) -> None:
+        as_autorater(autorater_config)
+        mapping = metric_column_mapping or {}
+        self.dataset: pandas.DataFrame = datasets.load(dataset, mapping.values())
+        self.metrics, self.experiment = metrics, experiment
+        self.output_uri_prefix = os.fspath(output_uri_prefix or "")
+        self.autorater_config = autorater_config
+        self._mapping = datasets.usable_mapping(mapping, self.dataset)
+        self._dataset_uri = os.fspath(dataset) if isinstance(dataset, str | os.PathLike) else None
+        self._judge, self._beam_options = judge, beam_options
+
+    def evaluate(
+        self,
+        model: Any = None,
+        prompt_template: str | PromptTemplate | None = None,
+        experiment_run_name: str | None = None,
+        *,
+        experiment_run: str | None = None,
+        response_column_name: str | None = None,
+        baseline_model_response_column_name: str | None = None,
+        evaluation_service_qps: float | None = None,
+        retry_timeout: float = 120.0,
+        output_file_name: str | None = None,
+        runnable: Any = None,
+        judge: JudgeChoice | None = None,
+        output: Path | None = None,
+        workers: int | None = None,
+        beam_options: Sequence[str] = (),
+        progress: bool = True,
+    ) -> EvalResult:
+        """Score the dataset.
+
+        Args:
+            model: Makes the responses: a Gemini model's name, a function of the prompt, a
+                `GenerativeModel`, or a model block of ours.
+            prompt_template: Filled from each row, as its `prompt`.
+            experiment_run_name: The run's name in the experiment. `experiment_run` is the same.
+            response_column_name: The column to score as the response.
+            baseline_model_response_column_name: The same for the baseline's.
+            evaluation_service_qps: Rows times judged metrics, a second. By default 10.
+            retry_timeout: Seconds for which a model's call is tried again.
+            output_file_name: The table's file under `output_uri_prefix`: .csv or .jsonl.
+            runnable: Refused.
+            judge: Any of our judges instead of Gemini, or settings for it such as `{"tpm": 1e6}`.
+            output: The prefix for the run's folder. By default `output_uri_prefix`, if any.
+            workers: As in `steelyard.evaluate`, and so are `beam_options` and `progress`.
+        """
+        if runnable is not None:
+            raise JobError(
+                "runnable cannot be honoured. Run the agent first, and give its response and "
+                "predicted_trajectory as columns."
+            )
+        experiment, run_name = self._experiment_run(experiment_run_name, experiment_run)
+        metrics = translation.checked(self.metrics)
+        models = {RESPONSE: model, BASELINE: translation.baseline_model_of(metrics)}
+        models = {field: one for field, one in models.items() if one is not None}
+        chosen = {RESPONSE: response_column_name, BASELINE: baseline_model_response_column_name}
+        columns = self._columns(prompt_template, chosen, models)
+        table_file = table_location(self.output_uri_prefix, output_file_name)
+
+        prefix, flags = output or self.output_uri_prefix, beam_options or self._beam_options
+        with Call(prefix, workers, flags, progress) as call:
+            translated = translation.translate(metrics, columns, call)
+            blocks = self._blocks(translated, judge, evaluation_service_qps, retry_timeout)
+            job: Block = {"name": experiment, "metrics": blocks}
+            for field, one in models.items():
+                argument, key = _GENERATORS[field]
+                job[key] = generate_block(one, argument, retry_timeout, call)
+            literal = [name for metric in translated for name in metric.literal_variables]
+            rows = call.run(columns.rows(literal), **job)
+            result = result_of(columns.frame, rows, translated, models)
+            result.run_dir = call.run_dir
+            if table_file:
+                upload(result, table_file, self._about(metrics, models))
+
+        if experiment:
+            given = {"prompt_template": prompt_template, "model_name": model_name(model)}
+            parameters = {k: str(v) for k, v in (given | {"output_file": table_file}).items() if v}
+            if experiments.log_run(experiment, run_name, parameters, result.summary_metrics):
+                result.metadata = {"experiment": experiment, "experiment_run": run_name}
+        return result
+
+    def display_runs(self) -> None:
+        """Show the experiment's runs, as a table in a notebook."""
+        if not (experiment := self.experiment or current_experiment()):
+            raise JobError("The task has no experiment whose runs could be shown.")
+        show = getattr(sys.modules.get("IPython.display"), "display", print)
+        show(experiments.runs_of(experiment))
+
+    def _experiment_run(self, name: str | None, same: str | None) -> tuple[str | None, str]:
+        if name and same and name != same:
+            raise JobError("Give experiment_run_name or experiment_run, not both.")
+        experiment = self.experiment or current_experiment()
+        if (name or same) and not experiment:
+            raise JobError(
+                f"The run '{name or same}' has no experiment to go in. "
+                "Give EvalTask an experiment, or name one in vertexai.init."
+            )
+        return experiment, name or same or str(uuid.uuid4())
+
+    def _columns(
+        self,
+        prompt_template: str | PromptTemplate | None,
+        chosen: Mapping[str, str | None],
+        models: Mapping[str, Any],
+    ) -> Columns:
+        frame, mapping = self.dataset, dict(self._mapping)
+        if frame.empty:
+            raise JobError("The dataset has no rows.")
+        for field, column in chosen.items():
+            if column and column not in frame.columns:
+                listed = alternatives(column, map(str, frame.columns), "columns")
+                raise MissingKeyError(f"{field}_column_name is '{column}', no column. {listed}")
+            mapping |= {field: column} if column else {}
+        if prompt_template:
+            frame = datasets.with_prompts(frame, prompt_template)
+            mapping.pop("prompt", None)
+        for field in models:
+            argument, _ = _GENERATORS[field]
+            if mapping.get(field, field) != field or field in frame.columns:
+                raise JobError(
+                    f"{argument} would make the {field}, but the dataset has it already, in "
+                    f"'{mapping.get(field, field)}'. Leave out one or the other."
+                )
+            if "prompt" not in frame.columns:
+                raise MissingKeyError(f"{argument} needs a 'prompt' column or a prompt_template.")
+        return Columns(frame, mapping, list(models))
+
+    def _blocks(
+        self,
+        metrics: list[Translated],
+        judge: JudgeChoice | None,
+        qps: float | None,
+        retry_timeout: float,
+    ) -> list[Block]:
+        judged = [metric for metric in metrics if metric.kind in ("pointwise", "pairwise")]
+        raters = [
+            (as_autorater(m.autorater_config or self.autorater_config), m.kind == "pairwise")
+            for m in judged
+        ]
+        blocks = judge_blocks(raters, judge or self._judge, qps, retry_timeout)
+        judges = {m.name: {"judge": block} for m, block in zip(judged, blocks, strict=True)}
+        return [metric.block | judges.get(metric.name, {}) for metric in metrics]
+
+    def _about(self, metrics: list[str | Metric], models: Mapping[str, Any]) -> dict[str, Any]:
+        names = {
+            "candidate_model_name": model_name(models.get(RESPONSE)),
+            "baseline_model_name": model_name(models.get(BASELINE)),
+            "dataset_uri": self._dataset_uri,
+        }
+        rubrics = {
+            str(m): m.rubric.description for m in metrics if isinstance(m, Judged) and m.rubric
+        }
+        return {key: name for key, name in names.items() if name} | {"metric_descriptions": rubrics}

@@ -1,0 +1,78 @@
+"""A `model` and a `CustomMetric`, as what a job takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from steelyard.compat.door.call import Call
+from steelyard.compat.door.functions import RETURNED, Function, then
+from steelyard.compat.vertex.project import in_project
+from steelyard.compat.vertex_settings import Block
+from steelyard.core.errors import JobError
+from steelyard.core.scores import FailureKind, RowError
+from steelyard.core.values import Row
+
+NO_SCORE = "returned no dict with the key"
+
+_MODEL_CALLS_AT_ONCE = 5
+
+
+def generate_block(model: Any, where: str, retry_timeout: float, call: Call) -> Block:
+    patience = {"retry_timeout": retry_timeout}
+    if isinstance(model, str | Mapping):
+        block = {"model": model} if isinstance(model, str) else model
+        return {"model": in_project({"provider": "vertex", **patience, **block})}
+    if hasattr(model, "generate_content"):
+        model = _TextOf(model)
+    elif not callable(model):
+        kind = type(model).__name__
+        raise JobError(f"{where} is a {kind}. Give a model's name, or a function of the prompt.")
+    function = _Responder(where, call.carry(model))
+    return {"function": function, "concurrency": _MODEL_CALLS_AT_ONCE, **patience}
+
+
+def model_name(model: Any) -> str | None:
+    if isinstance(model, Mapping):
+        return model.get("model")
+    return model if isinstance(model, str) else getattr(model, "_model_name", None)
+
+
+@dataclass(frozen=True)
+class _TextOf:
+    """A `GenerativeModel` is called itself, so that all its settings hold."""
+
+    model: Any
+
+    def __call__(self, prompt: str) -> Any:
+        return self.model.generate_content(prompt).text
+
+
+@dataclass(frozen=True)
+class _Responder:
+    """The user's function takes the prompt by position, whatever it calls it."""
+
+    __name__: str
+    function: Function
+
+    def __call__(self, prompt: Any) -> Any:
+        return then(self.function(prompt), lambda got: None if got is None else {"response": got})
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A `CustomMetric`'s function takes one dict, under the dataset's own column names."""
+
+    __name__: str
+    function: Function
+    stored: Mapping[str, str]
+
+    def __call__(self, /, **row: Any) -> Any:
+        own = {name: row.get(stored) for name, stored in self.stored.items()}
+        return then(self.function(own), self._scored)
+
+    def _scored(self, result: Any) -> Row:
+        name = self.__name__
+        if not (isinstance(result, Mapping) and name in result):
+            found = f"the keys {list(result)}" if isinstance(result, Mapping) else repr(result)[:80]
+            raise RowError(FailureKind.ERROR, f"The function {NO_SCORE} '{name}', but {found}.")
+        return {name: result[name], RETURNED: {k: v for k, v in result.items() if k != name}}

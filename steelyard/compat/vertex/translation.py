@@ -1,0 +1,83 @@
+"""A task's metrics, as the metric blocks of a job."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from steelyard.compat.door.call import Call
+from steelyard.compat.vertex.dataset import Columns
+from steelyard.compat.vertex.functions import Scorer
+from steelyard.compat.vertex.metrics import CustomMetric, PairwiseMetric, Rouge
+from steelyard.compat.vertex.metrics.base import BuiltIn, Judged, Metric
+from steelyard.compat.vertex_settings import Block, computed_block
+from steelyard.core.errors import JobError
+from steelyard.core.model_settings import Judge
+from steelyard.metrics.base import JudgedMetric
+from steelyard.metrics.registry import SETS, build_metrics
+
+Kind = Literal["custom", "computed", "pointwise", "pairwise"]
+
+# Enough for the registry to build a metric, whose fields and kind do not depend on its judge.
+_ANY_JUDGE = Judge(provider="vertex")
+
+
+@dataclass(frozen=True)
+class Translated:
+    block: Block
+    """All but its judge."""
+    kind: Kind
+    autorater_config: Any = None
+    literal_variables: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return str(self.block["name"])
+
+
+def checked(metrics: Any) -> list[str | Metric]:
+    if isinstance(metrics, str | Metric) or not metrics:
+        raise JobError("metrics must be a list that is not empty, such as ['bleu', 'fluency'].")
+    for metric in metrics:
+        if not isinstance(metric, str | Metric):
+            kind = f"{type(metric).__module__}.{type(metric).__name__}"
+            raise JobError(
+                f"metrics holds a {kind}. Give a name, or a metric class from "
+                "steelyard.compat.vertex: a function goes in a CustomMetric."
+            )
+    return [one for m in metrics for one in (SETS.get(m, [m]) if isinstance(m, str) else [m])]
+
+
+def baseline_model_of(metrics: Sequence[str | Metric]) -> Any:
+    """A pairwise metric that names none is given the others' responses."""
+    pairwise = [m for m in metrics if isinstance(m, PairwiseMetric)]
+    models = [m.baseline_model for m in pairwise if m.baseline_model is not None]
+    if any(model != models[0] for model in models):
+        raise JobError("A task's pairwise metrics must share one baseline_model. Use two tasks.")
+    return models[0] if models else None
+
+
+def translate(metrics: Sequence[str | Metric], columns: Columns, call: Call) -> list[Translated]:
+    """In the order of the table's columns: custom metrics first."""
+    is_shared = sum(str(metric) == "rouge" for metric in metrics) > 1
+    names = [m.full_name if is_shared and isinstance(m, Rouge) else str(m) for m in metrics]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise JobError(f"Duplicate metric name '{name}'. Remove one, or rename it.")
+    each = (_translated(m, name, columns, call) for m, name in zip(metrics, names, strict=True))
+    return sorted(each, key=lambda metric: metric.kind != "custom")
+
+
+def _translated(metric: str | Metric, name: str, columns: Columns, call: Call) -> Translated:
+    if isinstance(metric, CustomMetric):
+        function = Scorer(name, call.carry(metric.metric_function), columns.stored)
+        return Translated({"name": name, "type": "python", "function": function}, "custom")
+    own = metric.block if isinstance(metric, BuiltIn | Judged) else computed_block(name)
+    block = own | {"name": name}
+    [built] = build_metrics([block], _ANY_JUDGE)
+    block["columns"], literal = columns.feed(built)
+    if not isinstance(built, JudgedMetric):
+        return Translated(block, "computed")
+    kind: Kind = "pairwise" if built.traits.kind == "pairwise" else "pointwise"
+    config = metric.autorater_config if isinstance(metric, Judged) else None
+    return Translated(block, kind, config, literal)
