@@ -85,12 +85,12 @@ def test_a_run_is_continued_and_reused(prefix, server, expected):
 
 
 def test_two_runs_under_one_prefix_share_a_quota(prefix, server):
-    server.rpm, server.window = 600, 2
+    server.rpm, server.window = 450, 3
 
     def run(name):
         rows = [{"response": f"{name} {n}"} for n in range(14)]
         tone = {"name": "tone", "type": "pointwise", "template": "Rate {response}"}
-        return evaluate(rows, [tone], server.judge(rpm=480), prefix, run_id=name)
+        return evaluate(rows, [tone], server.judge(rpm=300), prefix, run_id=name)
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(run, "ab"))
