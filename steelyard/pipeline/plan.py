@@ -7,6 +7,7 @@ from functools import cached_property
 from steelyard.core.batch import Batch
 from steelyard.core.job import Job
 from steelyard.core.settings import digest
+from steelyard.metrics.learned.base import LearnedMetric
 from steelyard.metrics.lineup import Lineup
 from steelyard.metrics.python_function import PythonMetric
 from steelyard.pipeline.columns import Seen, expected_columns, settle
@@ -82,6 +83,6 @@ def plan(checked: Checked, note: Note) -> Plan:
     if dataset.slices and not (dataset.limit or dataset.sample):
         # Refuses a column of too many values, if the sample shows that, before anything is paid.
         Tally().merge(Tally.of(Batch(look.sample, []), {}, dataset.slices, None))
-    may_be_slow = any(isinstance(metric, PythonMetric) for metric in lineup.metrics)
+    may_be_slow = any(isinstance(m, PythonMetric | LearnedMetric) for m in lineup.metrics)
     chunking = cut(look, dataset, bool(lineup.models), columns.id is not None, may_be_slow)
     return Plan(checked, look, chunking, Reader(columns.mapping, columns.id, chunking.batch_rows))

@@ -37,7 +37,7 @@ class Chunking:
 def cut(
     survey: Survey, dataset: Dataset, calls_models: bool, has_ids: bool, may_be_slow: bool = False
 ) -> Chunking:
-    """`may_be_slow`: a user's function may take any time, so even a few rows are shared out."""
+    """`may_be_slow`: a metric may take seconds a row, so even a few rows make several chunks."""
     rows = min(survey.rows, dataset.limit or dataset.sample or survey.rows)
     fewest, most = (
         _CALLED_BATCH_ROWS
