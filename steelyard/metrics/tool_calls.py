@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -92,7 +92,9 @@ def expected_with_objects(field: str, value: Any) -> Calls:
 Reader = Callable[[str, Any], Calls]
 
 
-def score_calls(inputs: Inputs, readers: dict[str, Reader], score: Callable[..., float]) -> Scores:
+def score_calls(
+    inputs: Inputs, readers: Mapping[str, Reader], score: Callable[..., float]
+) -> Scores:
     """`score` of each row's calls in the given fields, which are read once for all metrics."""
     columns = [_column(inputs, field, reader) for field, reader in readers.items()]
     return Scores.of(
