@@ -10,6 +10,7 @@ import typer
 from steelyard.cli.terminal import JsonFlag, print_json, stdout
 from steelyard.core.errors import JobError
 from steelyard.core.terminal import printable
+from steelyard.core.values import plain_name
 
 if TYPE_CHECKING:
     from steelyard.metrics.catalogue import Description, Parameter
@@ -99,8 +100,9 @@ def add(
     from steelyard.storage.location import Location
 
     rubric = read_rubric(Location.parse(file))
-    if name is not None:
-        rubric = rubric.model_copy(update={"name": name})
+    if name is None:  # A `.prompty` file's name is often a title.
+        name = plain_name(rubric.name) if " " in rubric.name else rubric.name
+    rubric = rubric.model_copy(update={"name": name})
     if rubric.name in built_in_names():
         raise JobError(f"'{rubric.name}' is a built-in metric. Add --name my_{rubric.name}.")
     shelf = _open(library)

@@ -100,6 +100,7 @@ def test_a_prompty_goes_into_any_library_under_any_name():
     Path("old.prompty").write_text("---\nname: Old style\n---\nuser:\nRate {{answer}}")
     metrics("add", "old.prompty", "--name", "style", "--library", "team")
     assert as_json("show", "style@1", "--library", "team")["inputs"] == ["answer"]
+    assert as_json("add", "old.prompty", "--library", "team")["name"] == "old_style"
     assert not Path("steelyard-metrics").exists()
 
 
