@@ -1,6 +1,6 @@
 """Results as the terminal shows them. All text goes through `plain`, so none of it is markup."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -18,7 +18,7 @@ from steelyard.results.display import (
     number,
     shortened,
 )
-from steelyard.results.findings import STATUS_TITLES, failure_causes, failure_caveat
+from steelyard.results.findings import STATUS_TITLES, failure_notes
 
 if TYPE_CHECKING:
     from steelyard.results.result import Result
@@ -67,7 +67,7 @@ def print_result(console: Console, result: "Result") -> None:
             print_grid(console, _slice_grid(column, values, summary["metrics"]))
     if summary.get("generation"):
         print_grid(console, _generation_grid(summary["generation"]))
-    for line in _failures(summary):
+    for line in failure_notes(summary):
         print_line(console, line, "yellow")
     _print_gates(console, summary.get("gates", []))
     if usage := _usage(summary.get("usage", {})):
@@ -102,14 +102,6 @@ def _generation_grid(generation: Mapping[str, Any]) -> Grid:
         for name, own in generation.items()
     ]
     return Grid(["Generation", "Generated", "Failed", "Median", "p95"], rows)
-
-
-def _failures(summary: Mapping[str, Any]) -> Iterator[str]:
-    for kind, rows, example, names in failure_causes(summary):
-        yield f"{', '.join(names)}: {counted(rows, 'row')} failed as {kind}. Example: {example}"
-    for name, own in summary["metrics"].items():
-        if caveat := failure_caveat(own):
-            yield f"{name}: {caveat}"
 
 
 def _print_gates(console: Console, gates: list[Mapping[str, Any]]) -> None:

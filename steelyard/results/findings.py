@@ -1,6 +1,6 @@
 """What a summary or a comparison comes to, in the words that the terminal and the report share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from steelyard.results.display import counted, interval, percent, shortened
@@ -49,6 +49,14 @@ def failure_caveat(metric: Mapping[str, Any]) -> str | None:
     if metric["failed"] and metric["scored"] and metric["bounds"]:
         return f"With its failed rows, the mean could be {interval(metric['bounds'])}."
     return None
+
+
+def failure_notes(summary: Mapping[str, Any]) -> Iterator[str]:
+    for kind, rows, example, names in failure_causes(summary):
+        yield f"{', '.join(names)}: {counted(rows, 'row')} failed as {kind}. Example: {example}"
+    for name, own in summary["metrics"].items():
+        if caveat := failure_caveat(own):
+            yield f"{name}: {caveat}"
 
 
 def slice_tests(comparison: Mapping[str, Any]) -> list[SliceTest]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from steelyard.core.batch import Batch
 from steelyard.core.errors import JobError, alternatives
-from steelyard.results.display import Grid, metric_grid
+from steelyard.results.display import Grid, counted, metric_grid
+from steelyard.results.findings import failure_notes
 from steelyard.results.flat import flat_columns, to_arrow
 from steelyard.results.rows import read_part
 from steelyard.stats.exact import Floats
@@ -123,8 +124,9 @@ class Result:
     def _repr_html_(self) -> str:
         summary = self.summary
         status = summary["status"].replace("_", " ")
-        notes = [gate["message"] for gate in summary.get("gates", []) if not gate["passed"]]
-        lines = [f"{summary['rows']:,} rows, {status}: {self.run_dir}", *notes]
+        lines = [f"{counted(summary['rows'], 'row')}, {status}: {self.run_dir}"]
+        lines += [gate["message"] for gate in summary.get("gates", []) if not gate["passed"]]
+        lines += failure_notes(summary)
         text = "".join(f"<p>{html.escape(line)}</p>" for line in lines)
         # The classes keep a notebook from reading dollar signs as mathematics.
         return (

@@ -19,9 +19,9 @@ def outcomes(path, results, gate, metric=None, **record):
     ("gate", "passed", "message"),
     [
         ({"min": 0.5}, True, "m mean is 0.5, which meets the min of 0.5."),
-        ({"min": 0.6}, False, "m mean is 0.5, 0.1 below the min of 0.6."),
-        ({"statistic": "max", "max": 0.5}, False, "m max is 0.75, 0.25 above the max of 0.5."),
-        ({"statistic": "ci_low", "min": 0.4}, False, "m ci_low is 0, 0.4 below"),
+        ({"min": 0.6}, False, "m mean is 0.5, which is 0.1 below the min of 0.6."),
+        ({"statistic": "max", "max": 0.5}, False, "m max is 0.75, which is 0.25 above the max"),
+        ({"statistic": "ci_low", "min": 0.4}, False, "m ci_low is 0, which is 0.4 below"),
         ({"statistic": "bounds_low", "min": 0.3}, True, "m bounds_low is 0.375,"),
         ({"statistic": "failure_rate", "max": 0.2}, False, "m failure_rate is 0.25,"),
     ],
