@@ -1,5 +1,6 @@
 """An `EvaluateInstances` request as one metric and its rows, and their scores as the response."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -7,11 +8,27 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import Field
 
-from steelyard.compat import vertex_settings
 from steelyard.compat.rest import specs
 from steelyard.compat.rest.export import result_of
-from steelyard.compat.rest.wire import ApiError, Document, camel, one_of, parse_object, refused
-from steelyard.compat.vertex_settings import Autorater, Block, computed_block
+from steelyard.compat.rest.wire import (
+    ApiError,
+    Document,
+    camel,
+    numbered,
+    one_of,
+    parse_object,
+    refused,
+)
+from steelyard.compat.vertex_settings import (
+    COMET_VERSION,
+    METRICX_MODES,
+    Autorater,
+    Block,
+    comet_block,
+    computed_block,
+    metricx_block,
+)
+from steelyard.core import strict_json
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Scoring
@@ -87,13 +104,13 @@ class _SingleToolSpec(Settings):
 
 
 class _CometSpec(Settings):
-    version: Annotated[str | None, one_of({vertex_settings.COMET_VERSION: 2})] = None
+    version: Annotated[str | None, one_of({COMET_VERSION: 2}, optional=True)] = None
     source_language: str | None = None
     target_language: str | None = None
 
 
 class _MetricxSpec(_CometSpec):
-    version: Annotated[str | None, one_of(specs.numbered(vertex_settings.METRICX_MODES))] = None
+    version: Annotated[str | None, one_of(numbered(METRICX_MODES), optional=True)] = None
 
 
 class _RubricSpec(Settings):
@@ -226,7 +243,9 @@ def _built_in_rubric(call: _Call) -> Instances:
 
 def _templated(call: _Call, spec: type[specs.PointwiseSpec]) -> Instances:
     options, instance = call.one(spec, _JsonInstance)
-    row = parse_object(instance.json_instance, f"{call.kind}_input.instance.json_instance")
+    given = parse_object(instance.json_instance, f"{call.kind}_input.instance.json_instance")
+    # As a dataset's reader would leave it: without NaN, or half a surrogate pair.
+    row = json.loads(strict_json.encode(given))
     # With a column mapping, Google's client names the columns, but sends the template's variables.
     names = ("candidate_response_field_name", "baseline_response_field_name")
     unsent = {name: None for name in names if getattr(options, name, None) not in row}
@@ -256,8 +275,8 @@ _READERS: dict[str, Callable[[_Call], Instances]] = {
         trajectory.METRICS, partial(_computed, spec=_NoOptions, instance=_Trajectories)
     ),
     "trajectory_single_tool_use": partial(_computed, spec=_SingleToolSpec, instance=_Trajectories),
-    "comet": partial(_learned, spec=_CometSpec, block_of=vertex_settings.comet_block),
-    "metricx": partial(_learned, spec=_MetricxSpec, block_of=vertex_settings.metricx_block),
+    "comet": partial(_learned, spec=_CometSpec, block_of=comet_block),
+    "metricx": partial(_learned, spec=_MetricxSpec, block_of=metricx_block),
     "pointwise_metric": partial(_templated, spec=specs.PointwiseSpec),
     "pairwise_metric": partial(_templated, spec=specs.PairwiseSpec),
     **dict.fromkeys(_RUBRICS, _built_in_rubric),

@@ -8,6 +8,9 @@ from steelyard.core.errors import JobError
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER
 
+_MOST_PATH_BYTES = 1024
+_MOST_NAME_BYTES = 255
+
 
 @dataclass(frozen=True)
 class Root:
@@ -20,8 +23,14 @@ class Root:
 
     def resolve(self, uri: str, field: str) -> Location:
         """A relative path is taken from the root."""
-        if not uri or "\0" in uri or any("\ud800" <= character <= "\udfff" for character in uri):
-            raise JobError(f"{field}: {uri[:200]!r} cannot be a path.")
+        path = uri.encode()
+        if len(path) > _MOST_PATH_BYTES or max(map(len, path.split(b"/"))) > _MOST_NAME_BYTES:
+            raise JobError(
+                f"{field}: a path is limited to {_MOST_PATH_BYTES:,} bytes, "
+                f"and each name in it to {_MOST_NAME_BYTES}."
+            )
+        if not uri or "\0" in uri:
+            raise JobError(f"{field}: {uri!r} cannot be a path.")
         try:
             location = Location.parse(uri, str(self.location))
         except JobError:

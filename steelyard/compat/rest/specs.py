@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from steelyard.compat.rest.wire import one_of, refused
+from steelyard.compat.rest.wire import numbered, one_of, refused
 from steelyard.compat.vertex_settings import Autorater, Block, computed_block, rouge_block
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError
@@ -142,10 +142,6 @@ _COMPUTED: dict[str, type[Spec]] = {
     "BLEU": BleuSpec,
     "ROUGE": RougeSpec,
 }
-
-
-def numbered(names: Any) -> dict[str, int]:
-    return {name: number for number, name in enumerate(names, 1)}
 
 
 class ComputationSpec(Settings):

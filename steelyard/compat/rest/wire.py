@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from pydantic import BeforeValidator
 
 from steelyard.core.errors import JobError, SteelyardError, alternatives
 from steelyard.core.scores import Failure, FailureKind
+from steelyard.core.strict_json import well_formed
 from steelyard.core.values import nesting
 
 Document = dict[str, Any]
@@ -100,10 +101,10 @@ def in_snake_case(value: Any, is_map: bool = False) -> Any:
     if isinstance(value, list):
         return list(map(in_snake_case, value))
     if not isinstance(value, dict):
-        return value
+        return well_formed(value) if isinstance(value, str) else value
     message: Document = {}
     for given, inner in value.items():
-        key = str(given) if is_map else snake(str(given))
+        key = well_formed(str(given) if is_map else snake(str(given)))
         if key in message:
             raise JobError(f"'{key}' is given twice, once as '{camel(key)}'. Give it once.")
         if inner is not None:
@@ -111,11 +112,11 @@ def in_snake_case(value: Any, is_map: bool = False) -> Any:
     return message
 
 
-def one_of(numbers: Mapping[str, int]) -> BeforeValidator:
-    """Gives an enum's name. 0 and the name that ends in UNSPECIFIED give None."""
+def one_of(numbers: Mapping[str, int], optional: bool = False) -> BeforeValidator:
+    """Gives an enum's name. An optional one's 0, whose name ends in UNSPECIFIED, gives None."""
 
     def name_of(given: Any) -> str | None:
-        if (type(given) is int and given == 0) or str(given).endswith("_UNSPECIFIED"):
+        if optional and (str(given) == "0" or str(given).endswith("_UNSPECIFIED")):
             return None
         for name, number in numbers.items():
             if given == name or (type(given) is int and given == number):
@@ -124,6 +125,10 @@ def one_of(numbers: Mapping[str, int]) -> BeforeValidator:
         raise ValueError(f"'{shown}' is unknown. {alternatives(shown, numbers, 'values')}")
 
     return BeforeValidator(name_of)
+
+
+def numbered(names: Iterable[str]) -> dict[str, int]:
+    return {name: number for number, name in enumerate(names, 1)}
 
 
 def refused(reason: str) -> BeforeValidator:
