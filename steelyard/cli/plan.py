@@ -39,7 +39,9 @@ def plan(
 
     with contextlib.redirect_stdout(sys.stderr), quiet_beam():
         planned = planning.plan(planning.check(job, say), say)
-        choose_runner(planned, BeamOptions.parse(beam_options), workers, owns_process=True)
+        choose_runner(
+            planned, BeamOptions.parse(beam_options), workers, owns_process=bool(context.obj)
+        )
         if run_id:
             opening.choose_run(planned.checked, run_id)
         expected = estimate(planned)

@@ -63,7 +63,7 @@ def _start(target: Any, *arguments: Any) -> threading.Thread:
 
 
 def _fork(work: Work, unshared: Sequence[int]) -> _Worker:
-    from apache_beam.runners.worker.sdk_worker import SdkHarness
+    from apache_beam.runners.worker import sdk_worker
 
     theirs, ours = Pipe(duplex=False)
     if pid := os.fork():
@@ -76,7 +76,9 @@ def _fork(work: Work, unshared: Sequence[int]) -> _Worker:
             os.close(descriptor)
         if order := theirs.recv():
             address, worker_id = order
-            SdkHarness(address, worker_id=worker_id).run()
+            # It prints the traceback of an error that it hands to the runner as well.
+            sdk_worker.print = lambda *_, **__: None
+            sdk_worker.SdkHarness(address, worker_id=worker_id).run()
         Session.end(work.terms.launch)
         sys.stdout.flush()
         exit_code = 0
