@@ -137,11 +137,13 @@ def quantiles(histogram: Columns, shares: Sequence[float]) -> list[float]:
 
 
 def distribution(histogram: Columns, scale: Scale) -> dict[str, list[Any]]:
-    """`counts` of each of a few `values`, or else between `edges`."""
+    """`counts` of each of a few `values` that lie well apart, or else between `edges`."""
     counts, low, high = histogram["n"], histogram["low"], histogram["high"]
-    if len(counts) <= DISTRIBUTION_BINS and (low == high).all():
-        return {"values": low.tolist(), "counts": counts.tolist()}
     first, last = min([low[0], *(scale or ())]), max([high[-1], *(scale or ())])
+    # Halves, since the range itself may be too large for a float.
+    is_apart = (np.diff(low / 2) >= (last / 2 - first / 2) / DISTRIBUTION_BINS).all()
+    if is_apart and (low == high).all():
+        return {"values": low.tolist(), "counts": counts.tolist()}
     steps = np.arange(DISTRIBUTION_BINS + 1) / DISTRIBUTION_BINS
     edges = first * (1 - steps) + last * steps
     bins = edges[1:-1].searchsorted(low / 2 + high / 2, side="right")

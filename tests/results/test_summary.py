@@ -78,6 +78,12 @@ def test_quantiles_are_exact_for_ratings_and_close_for_other_values():
         assert sum(found["distribution"]["counts"]) == len(values)
 
 
+def test_a_few_values_are_counted_one_by_one_only_if_they_lie_well_apart():
+    apart, close = (statistics_of([0.5, other, other])["distribution"] for other in (1.0, 0.51))
+    assert apart == {"values": [0.5, 1], "counts": [1, 2]}
+    assert (len(close["edges"]), close["counts"][10]) == (21, 3)
+
+
 def test_every_row_is_in_one_slice():
     values = [10, 2, 2.0, "2", "東京", None, " ", True]
     summary = summary_of([0.0, 0.25, 0.5, UNPARSED, 1.0, 1.0, 0.0, 1.0], slice_by=values)

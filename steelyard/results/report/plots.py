@@ -57,7 +57,7 @@ def bars(distribution: Mapping[str, Any], axis: Axis) -> list[Bar]:
     else:
         ranges = [(value, value) for value in distribution["values"]]
         centres = [axis.at(value) for value in distribution["values"]]
-        width = max(min([_WIDEST_BAR, *(b - a for a, b in pairwise(centres))]), 1.5)
+        width = min([_WIDEST_BAR, *(b - a for a, b in pairwise(centres))])
         spans = [(centre - width / 2, width) for centre in centres]
     heights = (max(rows / max(counts) * 100, _SHORTEST_BAR) for rows in counts)
     return [
