@@ -7,8 +7,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 SOURCES := setup.py constraints.txt
 
-.PHONY: check-airflow check-dataflow
-.PHONY: demo setup test lint kernels check-wheel bench bench-judges check-local-judge check-real-server
+.PHONY: demo setup test lint kernels bench bench-judges
+.PHONY: check-wheel check-install check-local-judge check-real-server check-airflow check-dataflow
 
 # Computed metrics and the local judge on a small example. JUDGE=none skips the model.
 ifeq ($(JUDGE),none)
@@ -22,15 +22,23 @@ endif
 # Every extra, and the tools for tests.
 setup: $(VENV)/.dev
 
+# Many tests start Python, which is slow unless its bytecode is kept.
 test: setup
-	$(BIN)/python -m compileall -q steelyard
-	$(BIN)/pytest -q -n auto --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-wheel: setup
+	PYTHON=$(abspath $(BIN))/python .ci/check-install wheel
+
+# Installs what is committed.
+check-install: setup
+	for extra in "" azure dask gcp local s3 serve; do \
+		PYTHON=$(abspath $(BIN))/python .ci/check-install git $$extra || exit; done
 
 # After a change in steelyard/metrics/text/kernels.
 kernels: setup
@@ -77,6 +85,9 @@ $(VENV)/.local: $(SOURCES) | $(BIN)/python
 	$(INSTALL) -e ".[local]"
 	touch $@
 
+# uv is several times faster, but torch is left to pip, whose settings may choose a CPU build.
 $(VENV)/.dev: $(SOURCES) requirements-dev.txt | $(BIN)/python
-	$(INSTALL) -e ".[azure,dask,gcp,local,s3,serve]" -r requirements-dev.txt
+	$(INSTALL) --no-compile torch uv
+	$(BIN)/uv pip install --quiet --no-python-downloads --python $(BIN)/python -c constraints.txt \
+		-e ".[azure,dask,gcp,local,s3,serve]" -r requirements-dev.txt
 	touch $@ $(VENV)/.base $(VENV)/.local

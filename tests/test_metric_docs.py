@@ -12,7 +12,8 @@ import steelyard
 from steelyard.cli.metrics import app
 from steelyard.metrics import catalogue, tool_calls
 from tests.support import metric_table
-from tests.support.data import ROOT, write_jsonl
+from tests.support.data import write_jsonl
+from tests.support.docs import blocks, page, write_named_files
 
 ROW = {
     "prompt": "When do you open?",
@@ -28,18 +29,8 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def page(name):
-    return (ROOT / "docs" / name).read_text(encoding="utf-8")
-
-
-def blocks(name, language):
-    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
-
-
 def write_files_of(name):
-    """A block is a file if the sentence before it names one."""
-    for file, text in re.findall(r"`(\w+\.\w+)`[\w ]*:\n\n```\w*\n(.*?)```", page(name), re.DOTALL):
-        Path(file).write_text(text, encoding="utf-8")
+    write_named_files(name)
     write_jsonl(Path("rows.jsonl"), [ROW])
 
 
