@@ -103,7 +103,9 @@ def _job(entries: list[Entry], target: Function | None, sources: Sources, call: 
     job: Row = {"metrics": [b for entry in entries if not entry.conversation for b in entry.blocks]}
     if target is not None:
         bound = Bound.of(target, Feed("The target", sources, {}, {}, after_target=False), call)
-        function = Target(bound, [source for source in sources.used.values() if source.outputs])
+        function = Target(
+            "target", bound, [source for source in sources.used.values() if source.outputs]
+        )
         job["generate"] = {"function": function, "concurrency": _TARGET_CALLS_AT_ONCE}
     return job | {"columns": {name: s.column for name, s in sources.used.items() if s.column}}
 

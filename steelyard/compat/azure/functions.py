@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from steelyard.compat.azure.mapping import Feed, Source
 from steelyard.compat.door.call import Call
-from steelyard.compat.door.functions import RETURNED, Function, then
+from steelyard.compat.door.functions import RETURNED, Adapter, Function, then
 from steelyard.core.errors import JobError
 from steelyard.core.values import Row
 
@@ -55,18 +55,15 @@ class Bound:
         given = {k: v for k, v in values.items() if v is not None or k not in self.defaulted}
         if self.takes_all:
             given = row.get(TARGET_OUTPUTS, {}) | given
-        return self.function(*map(given.pop, self.positional), **given)
+        positional = [given.pop(name) for name in self.positional]
+        return self.function(*positional, **given)
 
 
 @dataclass(frozen=True)
-class Target:
+class Target(Adapter):
     bound: Bound
     wanted: Sequence[Source]
     """The inputs of evaluators that it may provide."""
-
-    @property
-    def __name__(self) -> str:
-        return "target"
 
     def __call__(self, /, **row: Any) -> Any:
         return then(self.bound.result(row), self._fields)
@@ -80,10 +77,9 @@ class Target:
 
 
 @dataclass(frozen=True)
-class OwnEvaluator:
+class OwnEvaluator(Adapter):
     """It may return many numbers or none, so its metric's value only says that it returned."""
 
-    __name__: str
     bound: Bound
 
     def __call__(self, /, **row: Any) -> Any:

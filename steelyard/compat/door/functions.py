@@ -36,6 +36,17 @@ def held(function: Function) -> Iterator[Function]:
         del _held[key]
 
 
+@dataclass(frozen=True)
+class Adapter:
+    """Stands between a job and a function, under a name that the user knows from messages."""
+
+    name: str
+
+    @property
+    def __name__(self) -> str:
+        return self.name
+
+
 def then(result: Any, shape: Callable[[Any], Any]) -> Any:
     """`shape` of a function's result, or of what it gives once awaited."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from steelyard.compat.door.call import Call
-from steelyard.compat.door.functions import RETURNED, Function, then
+from steelyard.compat.door.functions import RETURNED, Adapter, Function, then
 from steelyard.compat.vertex.project import in_project
 from steelyard.compat.vertex_settings import Block
 from steelyard.core.errors import JobError
@@ -48,10 +48,9 @@ class _TextOf:
 
 
 @dataclass(frozen=True)
-class _Responder:
+class _Responder(Adapter):
     """The user's function takes the prompt by position, whatever it calls it."""
 
-    __name__: str
     function: Function
 
     def __call__(self, prompt: Any) -> Any:
@@ -59,10 +58,9 @@ class _Responder:
 
 
 @dataclass(frozen=True)
-class Scorer:
+class Scorer(Adapter):
     """A `CustomMetric`'s function takes one dict, under the dataset's own column names."""
 
-    __name__: str
     function: Function
     stored: Mapping[str, str]
 
@@ -71,7 +69,7 @@ class Scorer:
         return then(self.function(own), self._scored)
 
     def _scored(self, result: Any) -> Row:
-        name = self.__name__
+        name = self.name
         if not (isinstance(result, Mapping) and name in result):
             found = f"the keys {list(result)}" if isinstance(result, Mapping) else repr(result)[:80]
             raise RowError(FailureKind.ERROR, f"The function {NO_SCORE} '{name}', but {found}.")
