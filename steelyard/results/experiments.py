@@ -6,7 +6,7 @@ import os
 import queue
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -56,19 +56,7 @@ class Experiment:
 
     def log(self, run: RunFolder) -> None:
         """Raises nothing, and gives up in time: the run is complete without it."""
-        faults: queue.Queue[str | None] = queue.Queue()
-
-        def send() -> None:
-            try:
-                self._send(run)
-                faults.put(None)
-            except Exception as error:
-                faults.put(f"{type(error).__name__}: {' '.join(str(error).split())}")
-
-        threading.Thread(target=send, name="steelyard-experiment", daemon=True).start()
-        fault: str | None = f"No answer in {_MOST_SECONDS:g} seconds."
-        with contextlib.suppress(queue.Empty):
-            fault = faults.get(timeout=_MOST_SECONDS)
+        fault = fault_of(lambda: self._send(run))
         with contextlib.suppress(SteelyardError):
             write_json(_receipt(run), {"experiment": self.name, "fault": fault})
 
@@ -82,6 +70,23 @@ class Experiment:
         logged.log_params(self.parameters | {"run_dir": str(run.root)})
         logged.log_metrics(_figures(summary))
         logged.end_run()
+
+
+def fault_of(send: Callable[[], None]) -> str | None:
+    """Why a call to Experiments failed or took too long, if it did."""
+    faults: queue.Queue[str | None] = queue.Queue()
+
+    def attempt() -> None:
+        try:
+            send()
+            faults.put(None)
+        except Exception as error:
+            faults.put(f"{type(error).__name__}: {' '.join(str(error).split())}")
+
+    threading.Thread(target=attempt, name="steelyard-experiment", daemon=True).start()
+    with contextlib.suppress(queue.Empty):
+        return faults.get(timeout=_MOST_SECONDS)
+    return f"No answer in {_MOST_SECONDS:g} seconds."
 
 
 def logging_fault(run: RunFolder, experiment: str) -> str | None:

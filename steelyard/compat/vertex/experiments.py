@@ -6,13 +6,15 @@ from typing import Any
 
 from steelyard.compat.door.rows import warn
 from steelyard.core.errors import import_extra
+from steelyard.results.experiments import fault_of
 
 
 def log_run(
     experiment: str, run_name: str, parameters: Mapping[str, str], metrics: Mapping[str, float]
 ) -> bool:
     """Whether it was logged. The scores are paid for by now, so no fault here may lose them."""
-    try:
+
+    def send() -> None:
         aiplatform = import_extra("google.cloud.aiplatform", "gcp")
         parent = aiplatform.Experiment.get_or_create(experiment)
         run = aiplatform.ExperimentRun.create(run_name, experiment=parent)
@@ -20,10 +22,10 @@ def log_run(
             run.log_params(dict(parameters))
         run.log_metrics({k: "NaN" if math.isnan(v) else v for k, v in metrics.items()})
         run.end_run()
-    except Exception as error:
-        warn(f"The run was not logged to the experiment '{experiment}': {error}")
-        return False
-    return True
+
+    if fault := fault_of(send):
+        warn(f"The run was not logged to the experiment '{experiment}': {fault}")
+    return fault is None
 
 
 def runs_of(experiment: str) -> Any:
