@@ -1,6 +1,7 @@
 """The `steelyard` command. Each subcommand imports what it needs when it runs."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -60,6 +61,8 @@ def _interrupt(_number: int, _frame: FrameType | None) -> NoReturn:
 def main() -> None:
     # Imports and batches make objects by the thousand, and next to no cycles.
     gc.set_threshold(20_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:

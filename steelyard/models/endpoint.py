@@ -13,6 +13,7 @@ from steelyard.core.errors import RunError
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import RowError
 from steelyard.models.calls import (
+    Message,
     Provider,
     RejectedError,
     Reply,
@@ -22,6 +23,7 @@ from steelyard.models.calls import (
     TransientError,
 )
 from steelyard.models.ceiling import Sent
+from steelyard.models.function import FunctionModel
 from steelyard.models.health import Health, Trouble
 from steelyard.models.meter import Meter
 from steelyard.models.pacer import Pacer
@@ -34,6 +36,8 @@ _MOST_DOUBLINGS = 10
 _SLOW_SHARE = 0.25
 _RESERVE_MARGIN = 1.5
 _LONG_TEXT = 2048
+_TRIFLE = Request((Message("user", "Reply with the word OK."),))
+_ROOM_FOR_A_TRIFLE = 16
 
 
 @dataclass(frozen=True)
@@ -86,10 +90,20 @@ class Endpoint:
                 if isinstance(error, ThrottledError):
                     self.pacer.throttled(ticket.sent, error.retry_after)
                 trouble = trouble or Trouble(ticket.sent.at, time.time())
-                await self.health.failed(error, trouble, patience)
+                await self.health.failed(error, trouble, patience, lambda: self._probe(call))
                 left = trouble.since + patience - time.time()
                 await asyncio.sleep(min(_backoff(trouble.attempts, error.retry_after), left))
             is_retry = True
+
+    async def _probe(self, failing: Call) -> bool:
+        if isinstance(failing.model, FunctionModel):
+            return False
+        call = replace(failing, request=_TRIFLE, room=_ROOM_FOR_A_TRIFLE)
+        try:
+            await self._send(call, await self._ticket(call, is_retry=True))
+        except (TransientError, RejectedError, SettingRefusedError, RowError):
+            return False
+        return True
 
     async def _ticket(self, call: Call, is_retry: bool) -> _Ticket:
         estimates = self._estimates[call.is_verdict]

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from steelyard.core.errors import RunError
@@ -18,6 +18,9 @@ _REJECTED_SECONDS = 2.0
 # Fewer calls than this may well be failing by their own fault.
 _CALLS_IN_AN_OUTAGE = 3
 _POLL_SECONDS = 0.1
+
+Probe = Callable[[], Awaitable[bool]]
+"""Whether the model answers a trifling request."""
 
 
 @dataclass
@@ -43,6 +46,7 @@ class Health:
         self._last_good_send = -math.inf
         self._failing_since_then: set[float] = set()
         self._rejections = 0
+        self._probing: asyncio.Future[bool] | None = None
 
     def answered(self, sent_at: float) -> None:
         self.has_answered = self._is_there = True
@@ -68,7 +72,9 @@ class Health:
             await asyncio.sleep(_POLL_SECONDS)
         return RowError(FailureKind.ERROR, f"{self._name} rejected the request. {error}")
 
-    async def failed(self, error: TransientError, trouble: Trouble, patience: float) -> None:
+    async def failed(
+        self, error: TransientError, trouble: Trouble, patience: float, probe: Probe
+    ) -> None:
         """Raise if the call is not to be made again."""
         trouble.attempts += 1
         waited = time.time() - trouble.since
@@ -81,20 +87,35 @@ class Health:
             self.trouble = f"waiting for {self._name}: {error}"
         is_silent = waited >= _SILENT_SECONDS and trouble.attempts >= _SILENT_ATTEMPTS
         if not self._is_there and (is_silent or waited >= patience):
-            self._is_there = self._answered_elsewhere(True)
+            self._is_there = self._answered_elsewhere(True) or await self._is_up(probe)
             if not self._is_there:
                 raise RunError(f"{self._name} has never answered. {error}")
+            return
         if waited < patience:
             return
         if is_throttled and self._last_good_send > trouble.since:
             # Others get through, so this call has only been unlucky in the queue.
             trouble.since = time.time()
             return
-        if is_outage or is_throttled:
+        # At a low rate, few calls have had their turn by now.
+        may_be_outage = is_outage or (
+            trouble.first_sent > self._last_good_send and self._pacer.waiting
+        )
+        if may_be_outage or is_throttled:
+            if not is_throttled and await self._is_up(probe):
+                return
             raise RunError(f"{self._name} has not answered for {waited:.0f} s. {error}")
         # Another worker may have seen enough to call it an outage, and stop the run.
         await asyncio.sleep(2 * self._beat)
         raise RowError(FailureKind.EXHAUSTED, f"Every try failed until retry_timeout. {error}")
+
+    async def _is_up(self, probe: Probe) -> bool:
+        """Rows that always fault may be all that is left to ask. They must not end every launch."""
+        if not (self._takes_our_requests or self._answered_elsewhere(False)):
+            return False
+        if self._probing is None or self._probing.done():
+            self._probing = asyncio.ensure_future(probe())
+        return await self._probing
 
     @property
     def _takes_our_requests(self) -> bool:

@@ -41,6 +41,13 @@ def test_flags_suffice_and_the_output_is_a_table_with_no_noise():
     assert "Passed. 2 rows in" in done.stdout
 
 
+def test_a_terminal_that_lacks_a_character_gets_an_escape():
+    done = command(
+        "run", *FLAGS, "--slice", "system", env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert "\\u7532" in done.stdout
+
+
 def test_json_is_alone_on_stdout_and_a_failed_gate_exits_4(tmp_path):
     (tmp_path / "job").mkdir()
     (tmp_path / "job" / "metrics.py").write_text(

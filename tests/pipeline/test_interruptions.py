@@ -107,12 +107,14 @@ def test_one_workers_fatal_fault_stops_the_others(server, tmp_path):
 
 
 def test_a_run_that_cannot_write_continues_once_it_can(tmp_path):
-    rows = [{"response": "a" * (40_000 if n == 70 else 4000), "reference": "a"} for n in range(100)]
+    rows = [
+        {"response": "a" * (400_000 if n == 70 else 4000), "reference": "a"} for n in range(100)
+    ]
     write_jsonl(tmp_path / "data.jsonl", rows)
     job = write_job(tmp_path, dataset="data.jsonl", metrics=["exact_match"])
 
     def cap_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (140_000, 140_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 
     assert "Cannot write" in command("run", job, exit_code=1, preexec_fn=cap_files).stderr
     assert not list(tmp_path.glob("runs/*/_SUCCESS"))

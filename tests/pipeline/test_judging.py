@@ -129,6 +129,23 @@ def test_a_row_that_always_faults_fails_alone(server, tmp_path):
     assert scores(result) == [1, 2, 3, "exhausted", 5, 1]
 
 
+def test_such_rows_are_no_outage_when_they_are_all_that_is_left(server, tmp_path):
+    server.answer = lambda call: Http(500) if "poison" in call.prompt else usual_answer(call)
+    rows = graded_rows(2) + [{"response": f"poison {n}"} for n in range(4)]
+    for _ in ("first night", "second night"):
+        result = evaluate(rows, tmp_path, judge=server.judge(retry_timeout=0.5))
+        assert scores(result) == [1, 2] + ["exhausted"] * 4
+    assert sum("row " in call.prompt for call in server.calls) == 2
+
+
+def test_an_outage_at_a_low_rate_fails_no_row(server, tmp_path):
+    server.answer = in_turn(4, Http(503))
+    with pytest.raises(RunError, match="has not answered for"):
+        evaluate(graded_rows(9), tmp_path, judge=server.judge(rpm=60, retry_timeout=0.5))
+    server.answer = usual_answer
+    assert evaluate(graded_rows(9), tmp_path, judge=server.judge()).exit_code == 0
+
+
 def test_settings_that_a_server_refuses_are_left_out(server, tmp_path):
     def answer(call):
         for name in ("response_format", "temperature"):
