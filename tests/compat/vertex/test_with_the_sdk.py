@@ -2,9 +2,6 @@
 
 import inspect
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -12,11 +9,11 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from steelyard.compat import vertex
 from steelyard.compat.vertex import EvalTask, PointwiseMetric
+from tests.support.google_apis import VertexMetadata
 
 vertexai = pytest.importorskip("vertexai")
 
 TONE = PointwiseMetric(metric="tone", metric_prompt_template="Rate {response}")
-STORE = "projects/p/locations/us-central1/metadataStores/default"
 
 
 @pytest.fixture
@@ -50,40 +47,17 @@ def contexts(init):
     """The contexts of a metadata store on loopback, at which the SDK is pointed."""
     from google.auth.credentials import AnonymousCredentials
 
-    stored = {STORE: {"name": STORE}}
+    class WithListing(VertexMetadata):
+        def answer(self, method, path, query, body):
+            if "filter" not in query:
+                return super().answer(method, path, query, body)
+            runs = [c for c in self.contexts.values() if c["schemaTitle"].endswith("Run")]
+            return 200, {"contexts": runs}
 
-    class Store(BaseHTTPRequestHandler):
-        def answer(self):
-            url = urlsplit(self.path)
-            name, query = url.path.removeprefix("/v1/"), parse_qs(url.query)
-            body = json.loads(self.rfile.read(int(self.headers["content-length"] or 0)) or "{}")
-            if "contextId" in query:
-                name = f"{name}/{query['contextId'][0]}"
-            if self.command == "PATCH" or "contextId" in query:
-                stored[name] = body | {"name": name}
-            found = {} if ":" in name else stored.get(name)
-            if "filter" in query:
-                runs = [
-                    c for c in stored.values() if c.get("schemaTitle") == "system.ExperimentRun"
-                ]
-                found = {"contexts": runs}
-            self.send_response(404 if found is None else 200)
-            self.end_headers()
-            self.wfile.write(json.dumps(found or {}).encode())
-
-        do_GET = do_POST = do_PATCH = answer  # noqa: N815
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Store) as store:
-        threading.Thread(target=store.serve_forever, args=[0.01], daemon=True).start()
-        init(
-            project="p",
-            location="us-central1",
-            credentials=AnonymousCredentials(),
-            api_endpoint=f"http://127.0.0.1:{store.server_port}",
-            api_transport="rest",
-        )
-        yield stored
-        store.shutdown()
+    with WithListing() as store:
+        place = {"project": "p", "location": "us-central1", "api_endpoint": store.url}
+        init(**place, credentials=AnonymousCredentials(), api_transport="rest")
+        yield store.contexts
 
 
 def test_every_argument_and_name_of_the_sdk_is_taken():
@@ -153,7 +127,7 @@ def test_a_run_is_logged_to_its_experiment(contexts, caplog, capsys):
     task = EvalTask({"topic": ["a"], "reference": ["a"]}, ["exact_match"], experiment="exp")
     result = task.evaluate(model=str, prompt_template="{topic}", experiment_run="one")
     assert result.metadata == {"experiment": "exp", "experiment_run": "one"}
-    assert contexts[f"{STORE}/contexts/exp-one"]["metadata"] == {
+    assert contexts["exp-one"]["metadata"] == {
         "_params": {"prompt_template": "{topic}"},
         "_metrics": {"row_count": 1, "exact_match/mean": 1, "exact_match/std": "NaN"},
         "_state": "COMPLETE",
