@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 SOURCES := setup.py constraints.txt
 
 .PHONY: demo setup test lint kernels bench bench-judges
-.PHONY: check-wheel check-install check-local-judge check-real-server check-airflow check-dataflow
+.PHONY: check-wheel check-install check-learned check-local-judge check-real-server check-airflow check-dataflow
 
 # Computed metrics and the local judge on a small example. JUDGE=none skips the model.
 ifeq ($(JUDGE),none)
@@ -55,7 +55,14 @@ check-local-judge: setup
 	$(BIN)/python -m benchmarks.local_judge $(ARGS)
 
 check-real-server: setup
+	$(INSTALL) "gguf==0.19.0"
 	$(BIN)/python -m benchmarks.real_server $(ARGS)
+
+# COMET's package cannot be installed beside Beam's cloud extra, so it gets an environment of its own.
+check-learned: setup
+	$(PYTHON) -m venv $(SCRATCH)/comet
+	$(SCRATCH)/comet/bin/pip install --quiet "torch==2.13.0" "unbabel-comet==2.2.7" "setuptools<81" "sentence-transformers<6"
+	$(BIN)/python -m benchmarks.learned_metrics $(SCRATCH)/comet/bin/python $(ARGS)
 
 # Submits from a copy that pip installed, and runs what it staged in an empty environment.
 check-dataflow: setup

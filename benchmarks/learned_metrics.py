@@ -1,6 +1,6 @@
 """Hold `comet` and `embedding_similarity` against their authors' own packages.
 
-Usage: python -m benchmarks.learned_metrics OTHER_PYTHON wmt22_en-ja.jsonl
+Usage: python -m benchmarks.learned_metrics OTHER_PYTHON [wmt22_en-ja.jsonl]
 
 OTHER_PYTHON is that of an environment with unbabel-comet==2.2.7, "setuptools<81" and
 sentence-transformers, since the first cannot be installed beside Steelyard's cloud extra. The
@@ -77,10 +77,11 @@ def score_with_their_packages(folder: Path, embedder: str) -> None:
 def main() -> None:
     import steelyard
     from steelyard.metrics.learned.embedding import EmbeddingSimilarity
+    from tests.support.data import PUBLIC_DATA
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("other_python")
-    parser.add_argument("dataset", type=Path)
+    parser.add_argument("dataset", type=Path, nargs="?", default=PUBLIC_DATA / "wmt22_en-ja.jsonl")
     options = parser.parse_args()
     lines = options.dataset.read_bytes().splitlines()
     rows = [json.loads(line) for line in lines[:: max(len(lines) // ROWS, 1)][:ROWS]]

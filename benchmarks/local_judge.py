@@ -1,6 +1,6 @@
 """How well the local judge's groundedness agrees with people, on QAGS-CNN/DM (Wang et al., 2020).
 
-Usage: python benchmarks/local_judge.py qags_cnndm.jsonl [--judge local:MODEL]
+Usage: python -m benchmarks.local_judge [qags_cnndm.jsonl] [--judge local:MODEL]
 
 Each row has `context`, `response` and `human_consistency`, which is 1 where crowd workers found
 every sentence of the summary supported. The exit code is 1 if a row fails or the AUC is too low.
@@ -15,6 +15,8 @@ from pathlib import Path
 
 import numpy as np
 from scipy import stats
+
+from tests.support.data import PUBLIC_DATA
 
 LEAST_AUC = 0.70
 STEELYARD = Path(sys.executable).with_name("steelyard")
@@ -42,7 +44,7 @@ def auc(supported: np.ndarray, unsupported: np.ndarray) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("dataset", type=Path)
+    parser.add_argument("dataset", type=Path, nargs="?", default=PUBLIC_DATA / "qags_cnndm.jsonl")
     parser.add_argument("--judge", default="local", metavar="PROVIDER[:MODEL]")
     options = parser.parse_args()
 

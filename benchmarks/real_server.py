@@ -1,6 +1,6 @@
 """Judge a few rows through a real OpenAI-compatible server: llama.cpp's, on loopback.
 
-Usage: python benchmarks/real_server.py [--server PATH] [--gguf FILE]
+Usage: python -m benchmarks.real_server [--server PATH] [--gguf FILE]
 
 It needs llama-server (conda-forge has it, as llama.cpp). Without --gguf it downloads a small chat
 model and converts it, which needs the `local` extra and the gguf package. That model's verdicts
@@ -27,6 +27,9 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SERVED_NAME = "small-judge"
 CONTEXT_TOKENS = 2048
 SECONDS_TO_START = 300
+# Left to itself, so small a model repeats a phrase until its room is used up.
+EXPLANATION_ENDS = ('",', '.",')
+END_BIAS = 8
 STEELYARD = Path(sys.executable).with_name("steelyard")
 
 FIELDS = ("id", "context", "response", "baseline_model_response")
@@ -86,6 +89,12 @@ def write_gguf(folder: Path, path: Path) -> None:
     writer.close()
 
 
+def brevity_flags(folder: Path) -> list[str]:
+    """The server's flags that make the small model end its explanation soon."""
+    ids = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
+    return [word for end in EXPLANATION_ENDS for word in ("-l", f"{ids[end]}+{END_BIAS}")]
+
+
 def is_ready(port: int) -> bool:
     with suppress(OSError), closing(http.client.HTTPConnection("127.0.0.1", port, 5)) as connection:
         connection.request("GET", "/health")
@@ -94,14 +103,14 @@ def is_ready(port: int) -> bool:
 
 
 @contextmanager
-def serving(program: str, model: Path, log: Path) -> Iterator[str]:
+def serving(program: str, model: Path, flags: list[str], log: Path) -> Iterator[str]:
     """The server's base URL, while it runs."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [program, "--model", model, "--alias", SERVED_NAME, "--host", "127.0.0.1"]
     command += ["--port", port, "--ctx-size", CONTEXT_TOKENS, "--parallel", 1, "--threads", 1]
     with log.open("w") as output:
-        server = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output)
+        server = subprocess.Popen([*map(str, command), *flags], stdout=output, stderr=output)
     try:
         deadline = time.monotonic() + SECONDS_TO_START
         while not is_ready(port):
@@ -160,11 +169,13 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        model = options.gguf or folder / "model.gguf"
+        model, flags = options.gguf or folder / "model.gguf", []
         if not options.gguf:
             needs = (weights.CONFIG, weights.VOCABULARY, weights.WEIGHTS)
-            write_gguf(weights.locate(SMALL_MODEL, *needs), model)
-        with serving(options.server, model, folder / "server.log") as url:
+            published = weights.locate(SMALL_MODEL, *needs)
+            write_gguf(published, model)
+            flags = brevity_flags(published)
+        with serving(options.server, model, flags, folder / "server.log") as url:
             summary = judge(url, folder)
         check(summary)
 

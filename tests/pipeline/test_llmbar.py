@@ -1,10 +1,12 @@
 """LLMBar (Zeng et al., 2024): its judges' recorded replies must give the paper's figures.
 
-This tests reading, swapping and counting. It says nothing of our prompts.
+This tests reading, swapping and counting. It says nothing of our prompts. STEELYARD_TEST_ALL=1
+replays all seven judges.
 """
 
 import collections
 import json
+import os
 
 import pytest
 
@@ -14,10 +16,12 @@ from tests.support.data import public_file, public_rows
 from tests.support.judge_server import JudgeServer, Text
 
 TEMPLATE = "{id}\n{prompt}\nOutput (a): {baseline_model_response}\nOutput (b): {response}"
-JUDGES = [
+ALL_JUDGES = [
     *(f"{model}/{way}" for model in ("GPT-4", "ChatGPT", "LLaMA2") for way in ("Vanilla", "CoT")),
     "PaLM2/Vanilla",
 ]
+# Each takes 838 calls. By default: one with bare verdicts, and one whose prose may hold none.
+JUDGES = ALL_JUDGES if os.environ.get("STEELYARD_TEST_ALL") else ["GPT-4/Vanilla", "ChatGPT/CoT"]
 # The paper read a verdict into a reply that was cut off, and into "neither is better".
 REFUSED = {"GPTInst/51/ChatGPT/CoT/1", "GPTInst/82/LLaMA2/CoT/1"}
 
