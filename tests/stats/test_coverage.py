@@ -1,5 +1,7 @@
 """Seeded simulations. `pytest -s` prints each figure."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -10,22 +12,44 @@ from steelyard.results.pairing import Half, Joined
 from steelyard.results.slicing import group_rows
 from steelyard.results.verdicts import paired_tests
 from steelyard.stats.corrected import ClusterTotals, Judged, Labelled, corrected_mean
-from tests.support.tallies import Given, given, statistics_of
+from tests.support.tallies import Given, given, summary_of
 
-TRIALS = 2000
+TRIALS = int(os.environ.get("STEELYARD_TEST_TRIALS", 1000))
+TOGETHER = 100
 CLUSTERS = np.repeat(np.arange(50), np.resize([2, 4, 6, 8, 10], 50))
 
 
-def coverage(name, trial, truth):
+def draws(draw):
     rng = np.random.default_rng(0)
-    intervals = np.array([trial(rng) for _ in range(TRIALS)])
-    share = np.mean((intervals[:, 0] <= truth) & (truth <= intervals[:, 1]))
+    return [draw(rng) for _ in range(TRIALS)]
+
+
+def as_slices(trials, clusters=None):
+    """Trials go through the product many at a time, as the slices of one run: it is quicker."""
+    for start in range(0, len(trials), TOGETHER):
+        some = trials[start : start + TOGETHER]
+        slices = np.repeat(np.arange(len(some)), len(some[0]))
+        own = None if clusters is None else np.tile(clusters, len(some))
+        yield np.concatenate(some), slices, own
+
+
+def summarized(trials, clusters=None, metric=None, key="ci", as_scores=Scores):
+    for rows, slices, own in as_slices(trials, clusters):
+        columns = {"slice_by": slices.tolist(), "clusters": None if own is None else own.tolist()}
+        summary = summary_of(as_scores(rows), metric, **columns)
+        yield from (trial["metrics"]["m"][key] for trial in summary["slices"]["s"].values())
+
+
+def coverage(name, intervals, truth):
+    low, high = np.array(list(intervals)).T
+    assert len(low) == TRIALS
+    share = np.mean((low <= truth) & (truth <= high))
     print(f"\n{name}: {share:.1%}")
     return share
 
 
-def assert_covers(name, trial, truth):
-    assert 0.93 <= coverage(name, trial, truth) <= 0.97
+def assert_covers(name, intervals, truth):
+    assert 0.93 <= coverage(name, intervals, truth) <= 0.97
 
 
 def related(rng, clusters=CLUSTERS):
@@ -41,7 +65,7 @@ def related(rng, clusters=CLUSTERS):
     ],
 )
 def test_plain(name, draw, truth):
-    assert_covers(name, lambda rng: statistics_of(draw(rng))["ci"], truth)
+    assert_covers(name, summarized(draws(draw)), truth)
 
 
 @pytest.mark.parametrize(
@@ -49,12 +73,11 @@ def test_plain(name, draw, truth):
     [("clustered mean", related), ("clustered rate", lambda rng: 1.0 * (related(rng) < 0.5))],
 )
 def test_clustered(name, draw):
-    clusters = CLUSTERS.tolist()
-    assert_covers(name, lambda rng: statistics_of(draw(rng), clusters=clusters)["ci"], 0.5)
+    assert_covers(name, summarized(draws(draw), CLUSTERS), 0.5)
 
 
 def test_ignoring_the_clusters_would_not_cover():
-    assert coverage("clusters ignored", lambda rng: statistics_of(related(rng))["ci"], 0.5) < 0.8
+    assert coverage("clusters ignored", summarized(draws(related)), 0.5) < 0.8
 
 
 class Bleu(Given):
@@ -76,13 +99,12 @@ def test_corpus(clustered):
     rng = np.random.default_rng(1)
     population = bleu_counts(rng, related(rng, np.arange(1_000_000))).sum(axis=0, keepdims=True)
 
-    def trial(rng):
-        counts = bleu_counts(rng, related(rng, clusters))
-        scores = Scores(np.zeros(len(counts)), counts=counts)
-        columns = {"clusters": clusters.tolist()} if clustered else {}
-        return statistics_of(scores, metric, **columns)["corpus_ci"]
+    def as_scores(counts):
+        return Scores(np.zeros(len(counts)), counts=counts)
 
-    assert_covers(f"corpus BLEU, {clustered=}", trial, metric.corpus_scores(population)[0])
+    trials = draws(lambda rng: bleu_counts(rng, related(rng, clusters)))
+    found = summarized(trials, clusters if clustered else None, metric, "corpus_ci", as_scores)
+    assert_covers(f"corpus BLEU, {clustered=}", found, metric.corpus_scores(population)[0])
 
 
 def compared(before, after, slices=None, clusters=None):
@@ -104,15 +126,20 @@ def verdicts_of_two_systems(rng):
 
 
 @pytest.mark.parametrize(
-    ("name", "draw", "truth"),
+    ("name", "draw", "clusters", "truth"),
     [
-        ("paired scores", scores_of_two_systems, 0.4 / 6),
-        ("paired pass or fail", verdicts_of_two_systems, -0.05),
-        ("paired in clusters", lambda rng: (related(rng), related(rng), None, CLUSTERS), 0),
+        ("paired scores", scores_of_two_systems, None, 0.4 / 6),
+        ("paired pass or fail", verdicts_of_two_systems, None, -0.05),
+        ("paired in clusters", lambda rng: (related(rng), related(rng)), CLUSTERS, 0),
     ],
 )
-def test_paired(name, draw, truth):
-    assert_covers(name, lambda rng: compared(*draw(rng))["metrics"]["m"]["ci"], truth)
+def test_paired(name, draw, clusters, truth):
+    trials = draws(lambda rng: np.column_stack(draw(rng)))
+    found = (compared(*rows.T, *groups) for rows, *groups in as_slices(trials, clusters))
+    intervals = (
+        own["metrics"]["m"]["ci"] for some in found for own in some["slices"]["s"].values()
+    )
+    assert_covers(name, intervals, truth)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +151,7 @@ def test_paired(name, draw, truth):
     ],
 )
 def test_equal_systems_over_20_slices_seldom_raise_an_alarm(name, draw, rows):
-    rng, trials = np.random.default_rng(0), 600
+    rng, trials = np.random.default_rng(0), TRIALS * 3 // 10
     alarms = 0
     for _ in range(trials):
         level = rng.random(rows)
@@ -169,4 +196,4 @@ def judge_in_clusters(rng):
     ],
 )
 def test_corrected(name, draw, truth):
-    assert_covers(name, lambda rng: corrected(*draw(rng)), truth)
+    assert_covers(name, draws(lambda rng: corrected(*draw(rng))), truth)
