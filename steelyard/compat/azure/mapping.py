@@ -149,7 +149,7 @@ class Feed:
                 raise JobError(f"{where} maps no input. {alternatives(name, inputs, 'inputs')}")
 
     def _written(self, name: str) -> tuple[Any, str] | None:
-        names = (name, _OTHER_NAMES.get(name))
+        names = (name, _OTHER_NAMES.get(name, name))
         return next((m[n] for m in (self.own, self.default) for n in names if n in m), None)
 
 
