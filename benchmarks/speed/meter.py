@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
-SECONDS_BETWEEN_SAMPLES = 0.1
+SECONDS_BETWEEN_SAMPLES = 0.2
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,10 @@ from steelyard.storage.survey import Survey
 _FEWEST_CHUNKS = 64
 # Chunks travel inside the pipeline's graph, whose size runners limit.
 _MOST_CHUNKS = 5000
-_COMPUTED_BATCH_BYTES = (128 << 10, 4 << 20)
+# Scoring a batch takes some thirty times its size in memory.
+_COMPUTED_BATCH_BYTES = (128 << 10, 1 << 20)
+# In a bucket each batch also costs several requests.
+_COMPUTED_REMOTE_BATCH_BYTES = (128 << 10, 4 << 20)
 _CALLED_BATCH_ROWS = (4, 500)
 # Numbering lines takes a pass over the files. Past this, it is done only if ids need it.
 _MOST_BYTES_NUMBERED = 4 << 30
@@ -39,10 +42,12 @@ def cut(
 ) -> Chunking:
     """`may_be_slow`: a metric may take seconds a row, so even a few rows make several chunks."""
     rows = min(survey.rows, dataset.limit or dataset.sample or survey.rows)
+    is_local = all(file.location.is_local for file in survey.files)
+    sizes = _COMPUTED_BATCH_BYTES if is_local else _COMPUTED_REMOTE_BATCH_BYTES
     fewest, most = (
         _CALLED_BATCH_ROWS
         if calls_models
-        else (math.ceil(size / survey.row_bytes) for size in _COMPUTED_BATCH_BYTES)
+        else (math.ceil(size / survey.row_bytes) for size in sizes)
     )
     fewest = min(fewest, _CALLED_BATCH_ROWS[0]) if may_be_slow else fewest
     batch_rows = min(max(rows // _FEWEST_CHUNKS, fewest), most)
