@@ -64,6 +64,7 @@ def serving(root, *flags, judge=None, variables=None):
         try:
             wait_until(lambda: "http://" in log() or process.poll() is not None)
             assert process.poll() is None, log()
+            assert log().startswith("Serving ")
             api = Api(process, re.search(r"http://\S+", log())[0], root, log)
             with api.http:
                 yield api

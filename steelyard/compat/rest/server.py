@@ -14,6 +14,7 @@ from steelyard.core.model_settings import Judge
 from steelyard.core.terminal import say
 from steelyard.core.version import VERSION
 from steelyard.models.providers import completed
+from steelyard.pipeline.runners.base import quiet_beam
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.options import BeamOptions
 from steelyard.storage.run_folder import write_json
@@ -38,7 +39,8 @@ def serve(setup: Setup, host: str, port: int, token: str | None, check_judge: bo
     _check_root(setup)
     # Before any operation continues: the port may be that of a server which is running them.
     with _listening(host, port) as listener:
-        _load_beam(BeamOptions.parse(setup.beam_options))
+        with quiet_beam():
+            _load_beam(BeamOptions.parse(setup.beam_options))
         # Shows that the root can be written, and makes an empty bucket prefix exist.
         write_json(setup.root.state / "server.json", {"steelyard_version": VERSION})
         config = uvicorn.Config(
