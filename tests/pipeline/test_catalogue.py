@@ -278,6 +278,21 @@ def test_the_local_judge_gives_each_rubric_the_mean_of_its_labels_by_probability
         assert scored["scores"][name]["value"] == expected
 
 
+def test_the_local_judge_scores_groundedness_by_the_weakest_claim(run):
+    pytest.importorskip("transformers")
+    facts = ["The shop opens at nine on Monday.", "A new tyre costs thirty pounds."]
+    said = ["The shop opens at ten on Monday.", "A tyre costs thirty pounds."]
+    row = {"context": " Bells ring out.".join([""] * 40) + " ".join(["", *facts])}
+    judge = {"provider": "local", "model": tiny_models.encoder_decoder()}
+    _, (scored,) = run([row | {"response": " ".join(said)}], ["groundedness"], judge)
+    prompt = built_in_rubric("groundedness")[1]["short_form"]["prompt"]
+    asked = [prompt.format(context=c, response=r) for c, r in zip(facts, said, strict=True)]
+    each = [recipes.label_shares("encoder_decoder", one, ("yes", "no"))["yes"] for one in asked]
+    score = scored["scores"]["groundedness"]
+    assert score["claims"] == pytest.approx(each, rel=1e-4)
+    assert score["value"] == min(score["claims"]) < max(score["claims"])
+
+
 def test_no_built_in_metric_is_left_out():
     tested = {*COMPUTED, *POINTWISE, *PAIRWISE, *SETS, *learned.METRICS}
     in_test_own_metrics = {"pointwise", "pairwise", "prompty", "python"}

@@ -50,6 +50,8 @@ class Pairwise(Rubric[Preference]):
 
     @model_validator(mode="after")
     def _shows_both(self) -> Self:
+        if self.short_form and self.short_form.claims_against:
+            raise ValueError("a pair's short_form takes no claims_against: it is asked whole.")
         if self.short_form and self.short_form.labels:
             raise ValueError("a pair's short_form takes no labels: its answers are A and B.")
         for text in filter(

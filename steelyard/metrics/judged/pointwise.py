@@ -1,8 +1,9 @@
 """A judge's score for one response."""
 
 import math
+import operator
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -10,12 +11,20 @@ from pydantic import field_validator, model_validator
 
 from steelyard.core.batch import RESPONSE
 from steelyard.core.scores import Score
+from steelyard.core.values import Row, for_prompt
 from steelyard.metrics.base import Direction, Traits
 from steelyard.metrics.judged import prompts
+from steelyard.metrics.judged.claims import Source, claims
 from steelyard.metrics.judged.replies import read_score
 from steelyard.metrics.judged.rubric import Rubric
 from steelyard.metrics.judged.scale import Scale
-from steelyard.models.calls import Reply
+from steelyard.models.calls import Reply, Request
+
+_BADNESS: dict[Direction, Callable[[float], float]] = {
+    "higher": operator.neg,
+    "lower": float,
+    "zero": abs,
+}
 
 
 class Rating(NamedTuple):
@@ -90,6 +99,22 @@ class Pointwise(Rubric[Rating]):
     def traits(self) -> Traits:
         return self._traits(scale=self._scale.bounds, direction=self.direction)
 
+    @property
+    def _source_field(self) -> str | None:
+        """Set where the response is judged claim by claim."""
+        return self.short_form.claims_against if self.short_form and self._is_local else None
+
+    def requests(self, row: Row) -> list[Request]:
+        whole = super().requests
+        if not (field := self._source_field):
+            return whole(row)
+        source = Source(for_prompt(row[field]))
+        return [
+            request
+            for claim in claims(for_prompt(row[RESPONSE]))
+            for request in whole(row | {RESPONSE: claim, field: source.evidence(claim)})
+        ]
+
     def read(self, reply: Reply) -> Rating:
         if reply.probabilities is None:
             return Rating(*read_score(reply, self._scale, self.name))
@@ -101,6 +126,10 @@ class Pointwise(Rubric[Rating]):
 
     def score(self, verdicts: Sequence[Rating]) -> Score:
         scores = [verdict.score for verdict in verdicts]
+        if self._source_field and len(scores) > 1:
+            at = scores.index(max(scores, key=_BADNESS[self.direction]))
+            said = f"Claim {at + 1} of {len(scores)} is the weakest. {verdicts[at].explanation}"
+            return Score(scores[at], {"explanation": said, "claims": scores})
         mean = statistics.mean(scores)
         nearest = min(verdicts, key=lambda verdict: abs(verdict.score - mean))
         samples = {"samples": scores} if len(scores) > 1 else {}

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
+from steelyard.core.batch import RESPONSE
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Names
 from steelyard.core.settings import Settings
@@ -47,6 +48,9 @@ class ShortForm(Settings):
     prompt: str
     labels: dict[str, float] = {}
     """The score that each answer stands for. By default the answers are the scale's numbers."""
+    claims_against: str | None = None
+    """A field that holds a source. Each claim of the response is then asked about on its own,
+    beside that field's likeliest sentences, and the worst answer counts."""
 
 
 class Rubric(JudgedMetric[Verdict]):
@@ -84,6 +88,10 @@ class Rubric(JudgedMetric[Verdict]):
             if name not in inputs:
                 listed = alternatives(name, inputs, "inputs")
                 raise ValueError(f"'{name}' in short_form is no input. {listed}")
+        source = self.short_form and self.short_form.claims_against
+        if source and not ({source, RESPONSE} <= set(self.fields) and source != RESPONSE):
+            listed = alternatives(source, self.fields, "required inputs")
+            raise ValueError(f"claims_against needs response and another required input. {listed}")
         for name in self.fallbacks:
             if name not in self.fields:
                 listed = alternatives(name, self.fields, "required inputs")

@@ -26,9 +26,10 @@ evaluation_steps:
   - Name any claim that has no such passage, then rate.
 short_form:
   prompt: |-
-    {context}
+    Premise: {context}
 
-    Claim: {response}
+    Hypothesis: {response}
 
-    Does the text above support the claim? Answer yes or no.
+    Does the hypothesis follow from the premise? Answer yes or no.
+  claims_against: context
   labels: {"yes": 1, "no": 0}

@@ -14,9 +14,10 @@ evaluation_steps:
   - Weigh the unsupported claims by how much they would mislead, then rate.
 short_form:
   prompt: |-
-    {context}
+    Premise: {context}
 
-    Claim: {response}
+    Hypothesis: {response}
 
-    Does the text above support the claim? Answer yes or no.
+    Does the hypothesis follow from the premise? Answer yes or no.
+  claims_against: context
   labels: {"yes": 5, "no": 1}
