@@ -122,6 +122,8 @@ def test_with_no_address_a_cluster_is_started_here(server, tmp_path, expected):
     flags = ["--runner", "dask"]
     summary = steelyard.evaluate(job=job, workers=1, beam_options=flags, progress=False).summary
     assert outcome(summary["run_dir"]) == expected()
+    with pytest.raises(ValueError, match="No clients found"):
+        distributed.default_client()
 
 
 def test_a_scheduler_that_is_not_there_is_named(server, tmp_path):

@@ -13,10 +13,11 @@ from importlib import metadata
 import apache_beam as beam
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
+from google.cloud.dataflow import JobState
 
 import steelyard
 from steelyard.pipeline.job_file import build_job, read_job_file
-from steelyard.pipeline.launch import How, submit_job
+from steelyard.pipeline.launch import How, run_job, submit_job
 from steelyard.pipeline.progress import Watcher
 from steelyard.storage.location import Location
 from steelyard.transforms import Evaluate
@@ -143,6 +144,18 @@ def test_a_job_that_ends_without_its_summary_is_no_success(job, dataflow):
     dataflow.state = "JOB_STATE_DONE"
     with pytest.raises(steelyard.RunError, match="before the run was complete"):
         steelyard.evaluate(job=job, beam_options=dataflow.flags, progress=False)
+
+
+def test_an_interrupt_cancels_the_job(job, dataflow):
+    class Impatient(Watcher):
+        def update(self, progress):
+            if dataflow.jobs:
+                raise KeyboardInterrupt
+
+    built = build_job(read_job_file(job), {}, {}, {})
+    with pytest.raises(KeyboardInterrupt):
+        run_job(built, How(beam_options=dataflow.flags), Impatient())
+    assert dataflow.state == JobState.JOB_STATE_CANCELLED
 
 
 def test_a_dry_run_passes_beams_checks_and_writes_nothing(job, gs):

@@ -54,6 +54,8 @@ class Dataflow(Api):
         return ["--runner=DataflowRunner", *place, "--no_auth", f"--dataflow_endpoint={self.url}"]
 
     def answer(self, method, path, query, body):
+        if method == "PUT":
+            self.state = body["requestedState"]
         if method != "POST":
             return 200, {"id": path.rpartition("/")[2], "currentState": self.state}
         job = next((job for job in self.jobs if job["name"] == body["name"]), None)

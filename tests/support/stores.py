@@ -20,6 +20,7 @@ def gcs_emulator():
     """Gives the variables that point a client at it."""
     from gcp_storage_emulator.server import create_server
 
+    logging.getLogger("gcp_storage_emulator").setLevel(logging.CRITICAL)
     port = free_port()
     server = create_server("127.0.0.1", port, in_memory=True, default_bucket=BUCKET)
     # It serves one request at a time, and past five waiting ones a connection stalls for seconds.

@@ -76,7 +76,7 @@ class Dask(Remote):
             self._opened.enter_context(cluster)
             self._flags.append(f"--dask_client_address={cluster.scheduler_address}")
         job = super()._start(work)
-        self._opened.enter_context(job.client)
+        self._opened.callback(job.client.close)
         # Workers outlive the run, and Beam does not tear a step down after an error.
         self._opened.callback(job.client.run, Session.end, work.terms.launch, on_error="ignore")
         return job

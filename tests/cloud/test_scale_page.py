@@ -1,0 +1,18 @@
+from steelyard.core.documents import parse_document
+from steelyard.core.job import Job
+from steelyard.metrics.lineup import Lineup
+from tests.support.docs import blocks
+
+
+def test_the_pipeline_runs(capsys):
+    (example,) = blocks("scale.md", "python")
+    exec(example, {})
+    assert capsys.readouterr().out == "0.5\n"
+
+
+def test_the_job_is_valid_with_either_judge():
+    job, with_a_secret = (
+        parse_document(b.encode(), "job.yaml") for b in blocks("scale.md", "yaml")
+    )
+    lineups = (Lineup.of(Job.parse(own)) for own in (job, job | with_a_secret))
+    assert [lineup.models[0].provider for lineup in lineups] == ["vertex", "openai"]
