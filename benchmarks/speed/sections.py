@@ -123,17 +123,21 @@ def start(bench: Bench, pairs: list[Pair]) -> Iterator[Line]:
     data = _jsonl(bench, datasets.sentences(pairs), 100)
     job = bench.folder / "job.yaml"
     job.write_text(f"dataset: {data}\nmetrics: [bleu]\noutput: runs\nmetrix: []\n")
-    python, small, helped, refused = bench.medians(
+    misnamed = bench.folder / "misnamed.yaml"
+    misnamed.write_text(f"dataset: {data}\nmetrics: [blue]\n")
+    python, small, helped, refused, unknown = bench.medians(
         lambda: measure([sys.executable, "-c", "import numpy"]).seconds,
         lambda: bench.run(data, 100, workers=None).seconds,
         lambda: bench.command("--help").seconds,
         lambda: bench.command("run", job, exit_code=2).seconds,
+        lambda: bench.command("run", misnamed, exit_code=2).seconds,
     )
     yield Line("`python -c 'import numpy'`, as a yardstick", f"{python:.2f} s")
     for name, seconds, most in [
         ("100 rows, the whole command", small, 5),
         ("`--help`", helped, 0.5),
-        ("An error in the job file", refused, 0.5),
+        ("A wrong key in the job file", refused, 0.5),
+        ("A wrong metric name in the job file", unknown, 0.5),
     ]:
         result = f"{seconds:.2f} s, {seconds / python:.1f} times"
         yield Line(f"- {name}", result, f"{most} s", seconds <= most)

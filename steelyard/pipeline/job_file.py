@@ -15,17 +15,25 @@ Document = dict[str, Any]
 
 def read_job_file(path: str | os.PathLike[str]) -> Document:
     location = Location.parse(path)
-    entry = location.entry()
-    if entry is None or entry.is_folder:
+    if not _is_file(location):
         names = [child.location.name for child in location.parent.children()]
         files = [name for name in names if name.endswith((".yaml", ".yml", ".json"))]
         there = alternatives(location.name, files, f"job files in {location.parent}")
         raise JobError(f"There is no job file {location}. {there}")
     if location.name.lower().endswith((".jsonl", ".gz", ".csv", ".tsv", ".parquet")):
         raise JobError(f"{location.name} is a dataset, not a job file. Give it as --input.")
-    document = parse_document(location.read(0, MAX_DOCUMENT_BYTES + 1), location.name)
+    with location.open() as file:
+        document = parse_document(file.read(MAX_DOCUMENT_BYTES + 1), location.name)
     folder = Location.parse(str(document.get("folder", ".")), str(location.parent))
     return document | {"folder": str(folder)}
+
+
+def _is_file(location: Location) -> bool:
+    # Importing fsspec would add a sixth to the wait for an error in a local job file.
+    if location.is_local and os.path.isfile(location.path):
+        return True
+    entry = location.entry()
+    return entry is not None and not entry.is_folder
 
 
 def build_job(

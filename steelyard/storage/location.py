@@ -106,9 +106,10 @@ class Location:
             return None
 
     def open(self) -> BinaryIO:
-        with self._trying("read") as store:
-            if self.is_local:
+        if self.is_local:
+            with self._explaining("read"):
                 return open(self.path, "rb")
+        with self._trying("read") as store:
             return io.BufferedReader(_Ranges(self, store.size(self.path)), _REMOTE_READ_BYTES)
 
     def write(self, data: bytes) -> None:
@@ -178,8 +179,13 @@ class Location:
 
     @contextlib.contextmanager
     def _trying(self, verb: str) -> Iterator["AbstractFileSystem"]:
-        try:
+        with self._explaining(verb):
             yield _store(self.scheme)
+
+    @contextlib.contextmanager
+    def _explaining(self, verb: str) -> Iterator[None]:
+        try:
+            yield
         except SteelyardError:
             raise
         # Each store's client has exceptions of its own for credentials and the network.
