@@ -27,45 +27,57 @@ class Client:
     def __init__(self, model: Model, endpoint: Endpoint, memory: Memory) -> None:
         self._model, self._endpoint, self._memory = model, endpoint, memory
         self._model_key = model_key(model)
-        self._asking: dict[bytes, asyncio.Event] = {}
+        self._asking: dict[bytes, asyncio.Future[Reply | Failure]] = {}
         self._provider: Provider | None = None
         self._opening = asyncio.Lock()
 
     async def ask(self, request: Request, read: Callable[[Reply], T], room: int | None) -> T:
         """What `read` makes of the reply. Raises `RowError`, or `RunError` for the whole job."""
         key = request_key(self._model_key, request)
-        # The same request from two rows is paid for once.
-        while twin := self._asking.get(key):
-            await twin.wait()
-        self._asking[key] = asyncio.Event()
+        # The same request from several rows is paid for, or fetched, once.
+        if twin := self._asking.get(key):
+            known = await asyncio.shield(twin)
+            return (await self._answer(key, request, read, room, known))[1]
+        shared = self._asking[key] = asyncio.get_running_loop().create_future()
         try:
-            return await self._answer(key, request, read, room)
+            reply, verdict = await self._answer(
+                key, request, read, room, await self._memory.recall(key)
+            )
+            shared.set_result(reply)
+            return verdict
+        except RowError as error:
+            shared.set_result(error.failure)
+            raise
         finally:
-            self._asking.pop(key).set()
+            self._asking.pop(key).cancel()
 
     async def close(self) -> None:
         if self._provider:
             await self._provider.close()
 
     async def _answer(
-        self, key: bytes, request: Request, read: Callable[[Reply], T], room: int | None
-    ) -> T:
-        saved = await self._memory.recall(key)
-        if isinstance(saved, Failure):
-            raise RowError(saved.kind, saved.message)
-        if saved:
+        self,
+        key: bytes,
+        request: Request,
+        read: Callable[[Reply], T],
+        room: int | None,
+        known: Reply | Failure | None,
+    ) -> tuple[Reply, T]:
+        if isinstance(known, Failure):
+            raise RowError(known.kind, known.message)
+        if known:
             with contextlib.suppress(UnclearReplyError):
-                verdict = read(saved)
+                verdict = read(known)
                 self._endpoint.meter.usage.reused += 1
                 self._endpoint.health.has_saved_replies = True
-                return verdict
+                return known, verdict
         try:
             reply, verdict = await self._until_clear(request, read, room)
         except RowError as error:
             self._memory.keep(key, error.failure)
             raise
         self._memory.keep(key, reply)
-        return verdict
+        return reply, verdict
 
     async def _until_clear(
         self, request: Request, read: Callable[[Reply], T], room: int | None

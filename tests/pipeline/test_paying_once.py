@@ -42,8 +42,8 @@ def test_any_change_to_a_request_is_paid_for(server, tmp_path):
 
 
 def test_equal_rows_are_paid_for_once(server, tmp_path):
-    result = evaluate([{"response": "score=2"}] * 30, tmp_path, judge=server.judge())
-    assert (scores(result), len(server.calls)) == ([2] * 30, 1)
+    result = evaluate([{"response": "score=2"}] * 3000, tmp_path, judge=server.judge())
+    assert (scores(result), len(server.calls)) == ([2] * 3000, 1)
 
 
 def test_failures_are_asked_again_by_a_new_run_or_on_request(server, tmp_path):
