@@ -49,7 +49,16 @@ def parse_document(data: bytes, name: str) -> dict[str, Any]:
         raise JobError(f"{name} must hold keys and values, such as 'metrics: [bleu]'.")
     if nesting(document) > MAX_DOCUMENT_DEPTH:
         raise _too_deep(name)
-    return document
+    return {key: _well_formed(value) for key, value in document.items()}
+
+
+def _well_formed(value: Any) -> Any:
+    """An escaped emoji is two halves to YAML, which no request could carry."""
+    if isinstance(value, dict):
+        return {_well_formed(key): _well_formed(own) for key, own in value.items()}
+    if isinstance(value, list):
+        return list(map(_well_formed, value))
+    return well_formed(value) if isinstance(value, str) else value
 
 
 def _load_yaml(text: str) -> Any:

@@ -106,3 +106,9 @@ def test_past_a_limit_the_refusal_is_quick(tmp_path):
     )
     for line, (_, limit) in zip(printed.splitlines(), PAST_A_LIMIT.values(), strict=True):
         assert f"limit of {limit}" in line
+
+
+@pytest.mark.parametrize("name", ["job.json", "job.yaml"])
+def test_escaped_halves_of_an_emoji_become_text(name):
+    document = parse_document(rb'{"metrics": [{"template": "\ud83d\ude00 \ud83d"}]}', name)
+    assert document == {"metrics": [{"template": "😀 \ufffd"}]}
