@@ -27,9 +27,6 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SERVED_NAME = "small-judge"
 CONTEXT_TOKENS = 2048
 SECONDS_TO_START = 300
-# Left to itself, so small a model repeats a phrase until its room is used up.
-EXPLANATION_ENDS = ('",', '.",')
-END_BIAS = 8
 STEELYARD = Path(sys.executable).with_name("steelyard")
 
 FIELDS = ("id", "context", "response", "baseline_model_response")
@@ -40,7 +37,12 @@ ROWS = [
     ("overlong", "The shop opens at nine. " * CONTEXT_TOKENS, "At nine.", "At ten."),
 ]
 EXPECTED = {"hours": "scored", "ferry": "scored", "japanese": "scored", "overlong": "too_long"}
-METRICS = ("groundedness", "pairwise_groundedness")
+# Short and with no scale: given a built-in rubric, so small a model rambles or scores off it.
+TEMPLATES = {
+    "pointwise": "{context}\nRate: {response}",
+    "pairwise": "{context}\nA: {baseline_model_response}\nB: {response}\nWhich is right?",
+}
+METRICS = [{"type": kind, "template": template} for kind, template in TEMPLATES.items()]
 
 
 def write_gguf(folder: Path, path: Path) -> None:
@@ -89,12 +91,6 @@ def write_gguf(folder: Path, path: Path) -> None:
     writer.close()
 
 
-def brevity_flags(folder: Path) -> list[str]:
-    """The server's flags that make the small model end its explanation soon."""
-    ids = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
-    return [word for end in EXPLANATION_ENDS for word in ("-l", f"{ids[end]}+{END_BIAS}")]
-
-
 def is_ready(port: int) -> bool:
     with suppress(OSError), closing(http.client.HTTPConnection("127.0.0.1", port, 5)) as connection:
         connection.request("GET", "/health")
@@ -103,14 +99,15 @@ def is_ready(port: int) -> bool:
 
 
 @contextmanager
-def serving(program: str, model: Path, flags: list[str], log: Path) -> Iterator[str]:
+def serving(program: str, model: Path, log: Path) -> Iterator[str]:
     """The server's base URL, while it runs."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [program, "--model", model, "--alias", SERVED_NAME, "--host", "127.0.0.1"]
     command += ["--port", port, "--ctx-size", CONTEXT_TOKENS, "--parallel", 1, "--threads", 1]
+    command += ["--repeat-penalty", 1.3]
     with log.open("w") as output:
-        server = subprocess.Popen([*map(str, command), *flags], stdout=output, stderr=output)
+        server = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output)
     try:
         deadline = time.monotonic() + SECONDS_TO_START
         while not is_ready(port):
@@ -142,13 +139,13 @@ def judge(url: str, folder: Path) -> dict:
 def check(summary: dict) -> None:
     parts = sorted(Path(summary["run_dir"], "rows").glob("part-*.jsonl"))
     rows = [json.loads(line) for part in parts for line in part.read_bytes().splitlines()]
-    outcomes = {metric: {} for metric in METRICS}
+    outcomes = {metric: {} for metric in TEMPLATES}
     for row in rows:
         for metric, score in row["scores"].items():
             failure = score.get("failure")
             outcomes[metric][row["id"]] = failure["kind"] if failure else "scored"
             said = failure["message"] if failure else score["explanation"]
-            print(f"{row['id']:9} {metric:22} {score['value']!s:5} {said[:100]!r}")
+            print(f"{row['id']:9} {metric:10} {score['value']!s:5} {said[:100]!r}")
     usage = summary["usage"]
     print(f"Usage: {usage}")
     for metric, found in outcomes.items():
@@ -169,13 +166,11 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        model, flags = options.gguf or folder / "model.gguf", []
+        model = options.gguf or folder / "model.gguf"
         if not options.gguf:
             needs = (weights.CONFIG, weights.VOCABULARY, weights.WEIGHTS)
-            published = weights.locate(SMALL_MODEL, *needs)
-            write_gguf(published, model)
-            flags = brevity_flags(published)
-        with serving(options.server, model, flags, folder / "server.log") as url:
+            write_gguf(weights.locate(SMALL_MODEL, *needs), model)
+        with serving(options.server, model, folder / "server.log") as url:
             summary = judge(url, folder)
         check(summary)
 
