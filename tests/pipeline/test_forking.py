@@ -1,12 +1,13 @@
 """The pool of a computed job is a copy of the command. It must end as a fresh one does."""
 
+import os
 import signal
 import sys
 
 import psutil
 import pytest
 
-from tests.support.command import start, wait_until, write_job
+from tests.support.command import run_summary, start, wait_until, write_job
 from tests.support.data import write_jsonl
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks the command")
@@ -36,3 +37,9 @@ def test_the_end_of_any_process_ends_them_all(tmp_path, target, sent, ending):
     assert running.returncode == (1 if ending else -sent)
     assert ending in said
     assert "Traceback" not in said
+
+
+def test_a_scheduler_may_close_stdin(tmp_path):
+    write_jsonl(tmp_path / "data.jsonl", [{"response": "a b " * 50, "reference": "a"}] * 2000)
+    job = write_job(tmp_path, dataset="data.jsonl", metrics=["exact_match"])
+    assert run_summary(job, "--workers", 2, preexec_fn=lambda: os.close(0))["rows"] == 2000

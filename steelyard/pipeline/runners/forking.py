@@ -26,6 +26,8 @@ def may_fork(plan: Plan) -> bool:
     return (
         sys.platform == "linux"
         and threading.active_count() == 1
+        # A pipe would take the number of one that is closed.
+        and None not in (sys.__stdin__, sys.__stdout__, sys.__stderr__)
         and not lineup.models
         and not any(isinstance(metric, PythonMetric) for metric in lineup.metrics)
     )
@@ -77,7 +79,6 @@ class ForkedPool:
 def _serve() -> None:
     from steelyard.pipeline.runners.pool import main
 
-    sys.stdin = os.fdopen(0, closefd=False)
     # The launcher may find that nothing is left to do, and end without a word.
     with contextlib.suppress(EOFError):
         sys.path[:] = pickle.load(sys.stdin.buffer)
