@@ -47,7 +47,8 @@ class Portable(Remote):
         image = config or options.lookup_environment_option("docker_container_image")
         has_own_image = kind == "DOCKER" and bool(image)
         self._ship(needs.extras(plan.checked), has_own_image)
-        if kind == "DOCKER" or not needs.is_this_machine(options.job_endpoint or ""):
+        service = options.job_endpoint or ""
+        if kind == "DOCKER" or not (service == "embed" or needs.is_this_machine(service)):
             checkpoints = needs.local_checkpoints(plan.checked) if not has_own_image else {}
             paths = needs.data_paths(plan.checked) | checkpoints
             needs.refuse_local_paths(paths, f"the workers of {type(runner).__name__}")
