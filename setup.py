@@ -21,11 +21,13 @@ setup(
     install_requires=[
         # The local runner builds on FnApiRunner's worker handlers, which are not public API.
         "apache-beam~=2.78.0",
+        "cloudpickle>=3",
         "fsspec>=2026.9",
         "gcsfs>=2026.9",
         "jinja2>=3.1",
         "llvmlite>=0.50",
         "msgspec>=0.19",
+        "nltk>=3.9",
         "numpy>=2",
         "openai[aiohttp]>=3,<4",
         "packaging>=22",
@@ -34,7 +36,6 @@ setup(
         "pydantic>=2.11,<3",
         "regex>=2024.11",
         "rich>=14",
-        "rouge-score==0.1.2",
         "ruamel.yaml>=0.19",
         "sacrebleu>=2.6,<3",
         "scipy>=1.14",
