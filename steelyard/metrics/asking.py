@@ -12,6 +12,7 @@ from steelyard.core.settings import digest
 from steelyard.core.values import Row
 from steelyard.metrics.base import JudgedMetric
 from steelyard.metrics.generation import LATENCY, Generator
+from steelyard.models.calls import Request
 from steelyard.models.client import Client
 from steelyard.models.tokens import first_room
 
@@ -28,14 +29,16 @@ def judge_of(metric: JudgedMetric[Any]) -> Judge:
 
 
 async def judge(
-    batch: Batch, metrics: Sequence[tuple[JudgedMetric[Any], Client]], done: RowDone
+    batch: Batch, metrics: Sequence[tuple[JudgedMetric[Any], Client]], done: RowDone = lambda: None
 ) -> Batch:
     async def scores_of(metric: JudgedMetric[Any], client: Client) -> Scores:
         room = first_room(judge_of(metric))
 
+        async def ask(request: Request) -> Any:
+            return await _outcome(client.ask(request, metric.read, room))
+
         async def score(_: int, row: Row) -> Score:
-            asked = (_outcome(client.ask(r, metric.read, room)) for r in metric.requests(row))
-            verdicts = await asyncio.gather(*asked)
+            verdicts = await asyncio.gather(*map(ask, metric.requests(row)))
             for failure in (verdict for verdict in verdicts if isinstance(verdict, Failure)):
                 raise RowError(failure.kind, failure.message)
             return metric.score(verdicts)

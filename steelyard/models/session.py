@@ -6,10 +6,10 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 import msgspec
 
@@ -116,11 +116,10 @@ class Session:
                 self._clients[name] = Client(model, self._endpoint(model), self._memory(key, reuse))
             return self._clients[name]
 
-    def submit(self, work: Coroutine[Any, Any, T]) -> "Future[T]":
+    def submit(self, work: Callable[[], Awaitable[T]]) -> "Future[T]":
+        """Takes a function: a coroutine that is cancelled before it starts draws a warning."""
         with self._lock:
-            if self._error:
-                work.close()
-                self.check()
+            self.check()
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 threading.Thread(target=_run_until_stopped, args=[self._loop], daemon=True).start()
@@ -147,10 +146,10 @@ class Session:
         self._save_replies()
         self._write_status()
 
-    async def _watched(self, work: Coroutine[Any, Any, T]) -> T:
+    async def _watched(self, work: Callable[[], Awaitable[T]]) -> T:
         """Calls must stop at once, even while the bundle's thread is busy with another step."""
         try:
-            return await work
+            return await work()
         except Exception as error:
             self.fail(error)
             raise

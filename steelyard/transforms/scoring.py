@@ -91,7 +91,7 @@ class _CallingFn(_LineupFn):
         window: Any = beam.DoFn.WindowParam,
     ) -> Iterator[WindowedValue]:
         with self.guarded():
-            future = self.session.submit(self.work(batch))
+            future = self.session.submit(lambda: self.work(batch))
         self._in_flight[future] = WindowedValue(batch, timestamp, [window])
         self._started += len(batch) * self._work_a_row
         yield from self._collect(0)

@@ -30,7 +30,7 @@ def _judged(batch: Batch, lineup: Lineup, prefix: Location) -> Batch:
     session = Session.join(Terms(launch, lineup.limits()))
     try:
         clients = [(m, session.client(asking.judge_of(m), "never")) for m in lineup.judged]
-        return session.submit(asking.judge(batch, clients, lambda: None)).result()
+        return session.submit(lambda: asking.judge(batch, clients)).result()
     except Exception:
         # The call that met the fault cancels the others, and the session knows the cause.
         session.check()

@@ -41,8 +41,8 @@ class Scorer:
         (metric,) = lineup.judged
         terms, session, client = await asyncio.to_thread(self._join, lineup, metric)
         try:
-            work = asking.judge(batch, [(metric, client)], lambda: None)
-            judging = asyncio.wrap_future(session.submit(work))
+            work = session.submit(lambda: asking.judge(batch, [(metric, client)]))
+            judging = asyncio.wrap_future(work)
             # A session that fails cancels its calls, which must not pass for a cancelled request.
             await asyncio.wait([judging])
             if judging.cancelled() or judging.exception():
