@@ -3,11 +3,12 @@
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from steelyard.cli.job_flags import columns_of
 from steelyard.cli.terminal import JsonFlag, print_json
 from steelyard.core.errors import JobError
 from steelyard.core.terminal import say
@@ -55,7 +56,7 @@ def init(
     from steelyard.storage.location import Location
 
     file = _new_file(job, force)
-    given = _columns(maps or [])
+    given = columns_of(maps or [])
     uris = [str(Location.parse(uri)) for uri in datasets]
     dataset = Dataset.parse({"uris": uris, "columns": given, "encoding": encoding})
     sample = Sample.of(dataset, say)
@@ -105,16 +106,6 @@ def _seen_from(folder: "Location", uri: str) -> str:
     return str(location)
 
 
-def _columns(pairs: Iterable[str]) -> dict[str, str]:
-    columns = {}
-    for pair in pairs:
-        field, _, column = pair.partition("=")
-        if not column.strip():
-            raise JobError(f"'{pair}' is no mapping. Give FIELD=COLUMN, such as response=answer.")
-        columns[field.strip()] = column.strip()
-    return columns
-
-
 def _judge(short_form: str, url: str | None) -> "Judge | None":
     from steelyard.core.model_settings import Judge, model_block
 
@@ -143,7 +134,7 @@ def _ask_mapping(sample: "Sample", given: Mapping[str, str]) -> dict[str, str]:
     chosen = dict(given)
 
     def is_accepted(answer: str) -> bool:
-        change = _columns([answer] if answer else [])
+        change = columns_of([answer] if answer else [])
         mapping = sample.mapping(chosen | change)
         chosen.update(change)
         return not answer and bool(scenarios.likeliest(sample, mapping))

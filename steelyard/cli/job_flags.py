@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -84,7 +84,7 @@ class JobFlags:
         return build_job(
             self._file[0],
             settings | {"reuse": False if self.no_reuse else None},
-            dataset | {"columns": self.mappings and dict(map(_mapping, self.mappings))},
+            dataset | {"columns": self.mappings and columns_of(self.mappings)},
             judge_block(self.judge, self.judge_url, self.rpm, self.tpm),
         )
 
@@ -97,11 +97,14 @@ def judge_block(
     return (model_block(judge) if judge else {}) | {"base_url": url, "rpm": rpm, "tpm": tpm}
 
 
-def _mapping(given: str) -> tuple[str, str]:
-    field, _, column = given.partition("=")
-    if not (field and column):
-        raise JobError(f"--map takes FIELD=COLUMN, such as response=answer, not '{given}'.")
-    return field, column
+def columns_of(mappings: Iterable[str]) -> dict[str, str]:
+    columns = {}
+    for given in mappings:
+        field, _, column = map(str.strip, given.partition("="))
+        if not (field and column):
+            raise JobError(f"A mapping takes FIELD=COLUMN, such as response=answer, not '{given}'.")
+        columns[field] = column
+    return columns
 
 
 def takes_job_flags(command: Callable[..., None]) -> Callable[..., None]:

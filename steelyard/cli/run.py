@@ -37,7 +37,6 @@ def run(
     flags, beam_options = with_beam_options(flags, context.args)
     job = flags.job()
 
-    from steelyard.cli.tables import print_result
     from steelyard.pipeline.launch import How, Submitted, run_job, submit_job
     from steelyard.pipeline.progress import TerminalWatcher
     from steelyard.pipeline.runners.options import starts_no_job
@@ -55,6 +54,9 @@ def run(
         return
     if flags.export:
         flags.export.catch_up(outcome.run_dir)
+
+    from steelyard.cli.tables import print_result
+
     print_result(stderr() if as_json else stdout(), outcome)
     if as_json:
         print_json(outcome.summary)

@@ -232,7 +232,7 @@ def test_rows_that_will_fail_are_counted():
         ({"said": "a", "meant": "b"}, "", "--map response=COLUMN. The columns are: said, meant"),
         (QA, "--map response=anwser", "Did you mean 'answer'"),
         (QA, "--map reply=answer", "'reply' is no field"),
-        (QA, "--map answer", "Give FIELD=COLUMN"),
+        (QA, "--map answer", "takes FIELD=COLUMN"),
         (QA, "--scenario rag", "--map context=COLUMN"),
         (QA, "--scenario qna", "Did you mean 'qa'"),
         (QA, "--judge openai", "openai:MODEL"),

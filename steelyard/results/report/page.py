@@ -6,9 +6,8 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from steelyard.core.errors import JobError
@@ -17,6 +16,9 @@ from steelyard.results.display import counted, interval, number, p_value, percen
 from steelyard.results.excerpts import LONGEST_TEXT
 from steelyard.results.tally import WORST_ROWS
 from steelyard.storage.location import Location
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 MOST_BYTES = 2_000_000
 
@@ -65,7 +67,9 @@ def render(template: str, content: Callable[[Room], Mapping[str, Any]]) -> bytes
 
 
 @functools.cache
-def _environment() -> Environment:
+def _environment() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
     environment = Environment(
         loader=FileSystemLoader(_HERE),
         autoescape=True,
