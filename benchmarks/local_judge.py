@@ -1,9 +1,9 @@
 """How well the local judge's groundedness agrees with people, on QAGS-CNN/DM (Wang et al., 2020).
 
-Usage: python -m benchmarks.local_judge [qags_cnndm.jsonl] [--judge local:MODEL]
+Usage: python -m benchmarks.local_judge [qags_cnndm.jsonl] [--judge local:MODEL] [--sample N]
 
-Each row has `context`, `response` and `human_consistency`, which is 1 where crowd workers found
-every sentence of the summary supported. The exit code is 1 if a row fails or the AUC is too low.
+Each row has `context`, `response` and `human_consistency`, whose highest value means that people
+found the whole summary supported. The exit code is 1 if a row fails or the AUC is too low.
 """
 
 import argparse
@@ -22,11 +22,12 @@ LEAST_AUC = 0.70
 STEELYARD = Path(sys.executable).with_name("steelyard")
 
 
-def judged_rows(dataset: Path, judge: str) -> list[dict]:
+def judged_rows(dataset: Path, judge: str, sample: str | None) -> list[dict]:
     # A new folder each time, or the saved replies of an earlier run would be measured.
     with tempfile.TemporaryDirectory() as output:
         command = [STEELYARD, "run", "--input", dataset, "--metric", "groundedness"]
         command += ["--judge", judge, "--workers", "2", "--output", output, "--json"]
+        command += ["--sample", sample] if sample else []
         done = subprocess.run(command, stdout=subprocess.PIPE)
         if done.returncode:
             sys.exit(f"steelyard run ended with exit code {done.returncode}.")
@@ -46,12 +47,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("dataset", type=Path, nargs="?", default=PUBLIC_DATA / "qags_cnndm.jsonl")
     parser.add_argument("--judge", default="local", metavar="PROVIDER[:MODEL]")
+    parser.add_argument("--sample", metavar="N")
     options = parser.parse_args()
 
-    rows = judged_rows(options.dataset, options.judge)
+    rows = judged_rows(options.dataset, options.judge, options.sample)
     scores = np.array([row["scores"]["groundedness"]["value"] for row in rows])
     labels = np.array([row["input"]["human_consistency"] for row in rows])
-    supported, unsupported = scores[labels == 1], scores[labels < 1]
+    is_supported = labels == labels.max()
+    supported, unsupported = scores[is_supported], scores[~is_supported]
     area = auc(supported, unsupported)
     low, high = stats.bootstrap(
         (supported, unsupported), auc, method="percentile", rng=0
@@ -60,7 +63,7 @@ def main() -> None:
     print(f"Rows               {len(rows)}, of which people call {len(supported)} supported")
     print(f"AUC                {area:.3f} (95% bootstrap interval {low:.3f} to {high:.3f})")
     print(f"Spearman           {stats.spearmanr(scores, labels).statistic:.3f}")
-    print(f"Accuracy at 0.5    {np.mean((scores >= 0.5) == (labels == 1)):.0%}")
+    print(f"Accuracy at 0.5    {np.mean((scores >= 0.5) == is_supported):.0%}")
     print(f"Unsupported, >=0.5 {np.sum(unsupported >= 0.5)} of {len(unsupported)}")
     print(f"Mean score         {supported.mean():.2f} supported, {unsupported.mean():.2f} not")
     if not area >= LEAST_AUC:

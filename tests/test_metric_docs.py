@@ -11,9 +11,11 @@ from typer.testing import CliRunner
 import steelyard
 from steelyard.cli.metrics import app
 from steelyard.metrics import catalogue, tool_calls
+from steelyard.models.calls import Reply
 from tests.support import metric_table
 from tests.support.data import write_jsonl
 from tests.support.docs import blocks, page, write_named_files
+from tests.support.judging import judged, requests_for
 
 ROW = {
     "prompt": "When do you open?",
@@ -65,6 +67,14 @@ def test_the_job_of_own_metrics(server):
     assert list(metrics) == ["courtesy", "clearer", "friendly", "tone", "short", "citations"]
     assert (metrics["short"]["mean"], metrics["citations"]["mean"]) == (1, 0)
     assert metrics["citations"]["values"]["cited"]["mean"] == 2
+
+
+def test_the_rubric_for_the_local_judge():
+    write_files_of("local-models.md")
+    metric = judged("polite.yaml", provider="local")
+    (request,) = requests_for(metric, ROW)
+    assert request.label_question.prompt.startswith("Reply: At nine [1] [2].\nIs this")
+    assert metric.read(Reply("yes", probabilities={"yes": 0.75, "no": 0.25})).score == 4
 
 
 def test_the_librarys_commands():
