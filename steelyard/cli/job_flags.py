@@ -48,6 +48,10 @@ class JobFlags:
     slices: Annotated[
         list[str] | None, _option("--slice", "COLUMN", "Summarize by its values too. Repeatable.")
     ] = None
+    id: Annotated[str | None, _option("--id", "COLUMN", "Names each row. Default: id.")] = None
+    cluster: Annotated[
+        str | None, _option("--cluster", "COLUMN", "Rows that share it are not independent.")
+    ] = None
     limit: Annotated[int | None, _option("--limit", "N", "Only the first rows.")] = None
     sample: Annotated[int | None, _option("--sample", "N", "Only a random sample of rows.")] = None
     seed: Annotated[int | None, _option("--seed", "N", "The sample's seed. Default: 0.")] = None
@@ -79,7 +83,7 @@ class JobFlags:
         if self.export and self.metrics:
             raise JobError("--metric cannot replace a request's metrics, which its results follow.")
         settings = {"metrics": self.metrics, "output": self.output, "budget": self.budget}
-        names = ("uris", "slices", "limit", "sample", "seed", "encoding")
+        names = ("uris", "slices", "id", "cluster", "limit", "sample", "seed", "encoding")
         dataset = {name: getattr(self, name) for name in names}
         return build_job(
             self._file[0],

@@ -9,12 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.core.scores import Failure, FailureKind, Failures, RowError, Scores
-from steelyard.core.values import NEVER_BLANK, Row, as_text, column_values, is_blank, missing
+from steelyard.core.values import (
+    NEVER_BLANK,
+    Row,
+    as_text,
+    column_values,
+    is_blank,
+    missing,
+    plain_name,
+)
 
 T = TypeVar("T")
 
 RESPONSE = "response"
 BASELINE = "baseline_model_response"
+BASELINE_PROMPT = "baseline_prompt"
 
 
 @dataclass(frozen=True)
@@ -106,6 +115,18 @@ class Inputs:
         """Each row's value of a field, or None."""
         return self.shared(("values", name), lambda: self._values(name))
 
+    def prompts_of_pairs(self) -> list[Any]:
+        """The row's own where the two were asked differently, so that it favours neither."""
+        prompts = self.values("prompt")
+        if BASELINE not in self._batch.generated or "prompt" in self._own_columns:
+            return prompts
+        return [
+            given if fields.get(BASELINE_PROMPT) == given or is_blank(own) else own
+            for fields, given, own in zip(
+                self._made(), prompts, self._as_read("prompt"), strict=True
+            )
+        ]
+
     def whole_rows(self) -> list[Row]:
         """Each row under its own column names, with the mapped and generated fields added."""
         mapped = {name: self.values(name) for name in {**self._batch.columns, **self._own_columns}}
@@ -135,11 +156,26 @@ class Inputs:
         return self.shared("made", merge)
 
     def _values(self, name: str) -> list[Any]:
-        name = self._own_columns.get(name, name)
-        read = self._batch.column(self._batch.columns.get(name, name))
-        if made := self._made():
-            return [fields.get(name, value) for fields, value in zip(made, read, strict=True)]
-        return read
+        field = self._own_columns.get(name, name)
+        if not (made := self._made()):
+            return self._as_read(field)
+        # A stored response must never be scored in place of the one that was to be made.
+        if field == BASELINE and BASELINE in self._batch.generated:
+            return [fields.get(BASELINE) for fields in made]
+        if self._generator in self._batch.generated and self._means_response(name):
+            return [fields.get(field, fields.get(RESPONSE)) for fields in made]
+        pairs = zip(made, self._as_read(field), strict=True)
+        return [fields.get(field, value) for fields, value in pairs]
+
+    def _as_read(self, field: str) -> list[Any]:
+        return self._batch.column(self._batch.columns.get(field, field))
+
+    def _means_response(self, name: str) -> bool:
+        """The column that the job maps to `response` is another name for it."""
+        mapping = self._batch.columns
+        if name in self._own_columns or name in mapping:
+            return self._own_columns.get(name, name) == RESPONSE
+        return name == RESPONSE or plain_name(name) == plain_name(mapping.get(RESPONSE, RESPONSE))
 
     def _texts(self, name: str) -> Texts:
         values = self.values(name)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from steelyard.core.model_settings import Judge, Model
+from steelyard.core.model_settings import Judge, Model, model_block
 from steelyard.core.settings import Settings
 
 DEFAULT_OUTPUT = "steelyard-runs"
@@ -176,6 +176,7 @@ def _overlay(shared: dict[str, Any], own: Any) -> Any:
 
 def inherit_model(parent: Any, own: Any) -> Any:
     """A model block without a provider is its parent with some keys changed."""
+    parent = model_block(parent) if isinstance(parent, str) else parent
     if not (isinstance(parent, dict) and isinstance(own, dict)) or "provider" in own:
         return own
     same_model = own.get("model", parent.get("model")) == parent.get("model")

@@ -46,6 +46,8 @@ def _explain(model: type[BaseModel], problem: Mapping[str, Any], where: str) -> 
         return f"'{place}' is required."
     if problem["type"] == "value_error":
         return f"{place}: {problem['ctx']['error']}".removeprefix(": ")
+    if problem["type"] == "too_short":
+        return f"{place}: give at least {problem['ctx']['min_length']}.".removeprefix(": ")
     value = problem["input"]
     found = f"a {type(value).__name__}" if isinstance(value, dict | list) else repr(value)
     return f"{place}: {problem['msg']}, not {found[:LONGEST_VALUE_SHOWN]}.".removeprefix(": ")

@@ -13,6 +13,12 @@ from steelyard.core.scores import FailureKind, RowError
 
 Row = dict[str, Any]
 
+ALIASES = {
+    "prompt": ("question", "query"),
+    "response": ("answer", "prediction"),
+    "reference": ("ground_truth",),
+}
+
 # An empty answer is a bad answer, but an empty question or reference is a gap in the data.
 NEVER_BLANK = frozenset({"prompt", "reference", "context", "source"})
 

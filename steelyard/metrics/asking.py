@@ -60,7 +60,7 @@ async def generate(
             place = digest([generator.name, batch.part.name, index, repr(batch.ids[index])])
             request = generator.request(row, sample=0 if generator.reuse else int(place, 16))
             made = await client.ask(request, generator.read, generator.model.max_output_tokens)
-            return generator.fields(row, made), made[LATENCY]
+            return generator.fields(row, made, batch.columns), made[LATENCY]
 
         return await _each(generator.rows(Inputs(batch)), make, done)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from steelyard.core.batch import Inputs
+from steelyard.core.batch import BASELINE, Inputs
 from steelyard.core.model_settings import Judge
 from steelyard.core.scores import Failure, RowError, Score, Scores
 from steelyard.core.settings import Settings, digest
@@ -75,6 +75,15 @@ class Metric(Settings):
         options = (f"{key}:{value}" for key, value in self.definition().items() if key != "type")
         return "|".join([self.type, *options])
 
+    @property
+    def fields_read(self) -> tuple[str, ...]:
+        traits = self.traits
+        return (*traits.fields, *traits.optional_fields, *traits.fallbacks.values())
+
+    def unfilled(self) -> dict[str, str]:
+        """What stands in braces in its prompt but is sent as it is, each with the cure."""
+        return {}
+
     def check(self) -> None:
         """Raise `JobError`, before any work, if the metric cannot run: an extra is missing, say."""
 
@@ -85,8 +94,9 @@ class Metric(Settings):
     def rows(self, inputs: Inputs) -> list[Row | Failure]:
         """Each row's values of this metric's fields, or why it cannot be scored."""
         traits = self.traits
-        names = (*traits.fields, *traits.optional_fields, *traits.fallbacks.values())
-        columns = {name: inputs.values(name) for name in names}
+        columns = {name: inputs.values(name) for name in self.fields_read}
+        if {"prompt", BASELINE} <= columns.keys():
+            columns["prompt"] = inputs.prompts_of_pairs()
         lost = inputs.lost(traits.fields)
         return [lost.get(index) or _row_at(index, columns, traits) for index in range(len(inputs))]
 

@@ -1,6 +1,7 @@
 """Making the responses that a job scores. The summary treats its latency as a metric's values."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import ConfigDict
@@ -11,7 +12,7 @@ from steelyard.core.job import FUNCTION_LIMITS, Generate
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import Failure, FailureKind, RowError
 from steelyard.core.user_function import UserFunction
-from steelyard.core.values import Row, for_prompt
+from steelyard.core.values import ALIASES, Row, for_prompt, spellings
 from steelyard.metrics.base import Metric, Traits
 from steelyard.models.calls import Message, Reply, Request, UnclearReplyError
 from steelyard.models.function import FunctionModel
@@ -64,6 +65,9 @@ class Generator(Metric):
         own = self.model_dump(include={"prompt_template", "system_instruction"}, exclude_none=True)
         return {"type": self.type, **self.model.identity(), **own}
 
+    def unfilled(self) -> dict[str, str]:
+        return template.near_variables(self.prompt_template or "")
+
     def rows(self, inputs: Inputs) -> list[Row | Failure]:
         rows = super().rows(inputs)
         if not (self.function and self.function.takes_all):
@@ -88,10 +92,14 @@ class Generator(Metric):
             fields = {RESPONSE: reply.text} | ({"truncated": True} if reply.truncated else {})
         return fields | {LATENCY: round(reply.seconds, 6)}
 
-    def fields(self, row: Row, made: Row) -> Row:
+    def fields(self, row: Row, made: Row, mapping: Mapping[str, str]) -> Row:
         """What the row gains. The baseline's fields stand beside the candidate's."""
+        # A function may call its response what the dataset does.
+        names = (RESPONSE, mapping.get(RESPONSE, RESPONSE), *ALIASES[RESPONSE])
+        keys = [key for name in names for key in spellings(name, made)]
+        made = self._prompt(row) | ({RESPONSE: made[keys[0]]} if keys else {}) | made
         if self.name != BASELINE:
-            return self._prompt(row) | made
+            return made
         own_names = {RESPONSE: BASELINE, BASELINE: BASELINE}
         return {own_names.get(key, f"baseline_{key}"): value for key, value in made.items()}
 

@@ -1,6 +1,7 @@
 """All that a job does to a row: its generators, then its metrics."""
 
-from collections.abc import Iterable, Sequence
+import difflib
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError
 from steelyard.core.job import Scoring
 from steelyard.core.model_settings import Model
+from steelyard.core.values import plain_name
 from steelyard.metrics.asking import judge_of
 from steelyard.metrics.base import ComputedMetric, JudgedMetric, Metric
 from steelyard.metrics.generation import Generator
@@ -16,6 +18,8 @@ from steelyard.models.function import FunctionModel
 from steelyard.models.pacer import Limits
 from steelyard.models.providers import completed
 from steelyard.storage.location import Location
+
+_ALIKE = 0.8
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,14 @@ class Lineup:
         """A cost that left a model out would mislead, so there is none unless all have a price."""
         return any(m.price for m in self.models) and all(m.price for m in self.billed)
 
+    def check_mapping(self, columns: Mapping[str, str]) -> None:
+        """A mistyped field would leave the real one to be read from another column."""
+        read: set[str] = set()
+        for metric in self.everything:
+            _refuse_mistyped(metric.columns, metric.fields_read, f"metrics.{metric.name}.columns")
+            read |= {metric.columns.get(name, name) for name in metric.fields_read}
+        _refuse_mistyped(columns, read, "The mapping")
+
     def limits(self) -> dict[tuple[str | None, ...], Limits]:
         models = self.models
         return {
@@ -85,6 +97,18 @@ class Lineup:
         """What decides the scores, as JSON."""
         judges = {metric.name: judge_of(metric).identity() for metric in self.judged}
         return [[m.name, m.content_hash, m.columns, judges.get(m.name)] for m in self.everything]
+
+
+def _refuse_mistyped(mapping: Collection[str], read: Collection[str], where: str) -> None:
+    """Other fields pass, since one mapping may serve several lists of metrics."""
+    unmapped = {plain_name(name): name for name in read if name not in mapping}
+    for key in (key for key in mapping if key not in read):
+        for near in difflib.get_close_matches(plain_name(key), unmapped, n=1, cutoff=_ALIKE):
+            if not plain_name(key).startswith(f"{near}_"):
+                raise JobError(
+                    f"{where} has the field '{key}', which nothing reads. "
+                    f"Did you mean '{unmapped[near]}'?"
+                )
 
 
 def _with_whole_judge(metric: Metric, folder: str) -> Metric:

@@ -99,8 +99,12 @@ class PythonMetric(ComputedMetric):
         entries = self._as_json(result, keep_nan=True)
         values = {k: v for k, v in entries.items() if _is_number(v) and k not in _TEXT_DETAILS}
         named = [key for key in (self._entry, "score", "value") if key in entries]
-        # Text gives way to another of the three names, but never to an unrelated number.
-        candidates = sorted(named, key=lambda key: isinstance(entries[key], str)) or list(values)
+        # Neither text nor None gives way to an unrelated number, or rows would mix their keys.
+        candidates = sorted(named, key=lambda key: isinstance(entries[key], str)) or [
+            key
+            for key, item in entries.items()
+            if key in values or (item is None and key not in _TEXT_DETAILS)
+        ]
         if not candidates:
             raise self._returned("a dict without a number. Put one under 'score'")
         value = self._value(entries[candidates[0]], f" for '{candidates[0]}'")

@@ -46,7 +46,8 @@ class Meter:
                     spent = self._spent_by_others + self.usage.cost
                     if not self._others_are_calling and spent + usual > self._budget:
                         raise RunError(
-                            f"The budget of {self._budget:g} is used up: {spent:.4g} is spent. "
+                            f"The budget of {self._budget:g} is used up: {spent:.4g} is spent, and "
+                            f"the next call would cost about {usual:.2g}. "
                             "Raise it, and the same command continues the run."
                         )
                     # Near the end, calls go one to a beat.

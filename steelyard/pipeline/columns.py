@@ -7,16 +7,11 @@ from steelyard.core import chat
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Dataset
-from steelyard.core.values import Row, column_values, plain_name, spellings
+from steelyard.core.values import ALIASES, Row, column_values, plain_name, spellings
 from steelyard.metrics.base import Metric
 from steelyard.metrics.generation import Generator
 from steelyard.metrics.lineup import Lineup
 
-ALIASES = {
-    "prompt": ("question", "query"),
-    "response": ("answer", "prediction"),
-    "reference": ("ground_truth",),
-}
 _CHAT_COLUMN = "messages"
 
 
@@ -74,8 +69,10 @@ def settle(dataset: Dataset, lineup: Lineup, seen: Seen, note: Callable[[str], N
     for setting, column in named.items():
         if not seen.has(column):
             raise seen.missing(column, f"{setting} names '{column}', which the dataset lacks.")
+    lineup.check_mapping(dataset.columns)
     finder = _Finder(dict(dataset.columns), seen, note)
     for metric in lineup.everything:
+        finder.refuse_unfilled(metric)
         finder.feed(metric, lineup)
     return Columns(finder.mapping, dataset.id or ("id" if seen.in_sample("id") else None))
 
@@ -98,6 +95,10 @@ class _Finder:
             field = metric.columns.get(name, name)
             return field in made or self._find(field, search)
 
+        if RESPONSE in made:
+            self._refuse_stored_response(metric)
+        if {"prompt", BASELINE} <= made & set(metric.fields_read):
+            self._find("prompt", search=False)
         for name in traits.optional_fields:
             is_fed(name, search=False)
         for name in traits.fields:
@@ -106,6 +107,24 @@ class _Finder:
             at_hand = [choice for choice in choices if is_fed(choice, search=False)]
             if not (at_hand or is_open or any(is_fed(choice, search=True) for choice in choices)):
                 raise self._unfed(metric, metric.columns.get(name, name))
+
+    def refuse_unfilled(self, metric: Metric) -> None:
+        for text, cure in metric.unfilled().items():
+            if plain_name(text) in (*ALIASES, *self.mapping) or self.seen.in_sample(text):
+                raise JobError(f"{_who(metric)} would send {{{text}}} unfilled. {cure}")
+
+    def _refuse_stored_response(self, metric: Metric) -> None:
+        """A prompt may call the response `answer`, which the dataset calls an old one."""
+        if RESPONSE in (metric.columns.get(name, name) for name in metric.fields_read):
+            return
+        settled = {*metric.columns, *self.mapping, plain_name(self.mapping.get(RESPONSE, RESPONSE))}
+        for name in set(metric.fields_read).intersection(ALIASES[RESPONSE]) - settled:
+            if self.seen.in_sample(name):
+                raise JobError(
+                    f"{_who(metric)} reads '{name}', which may mean the dataset's column or the "
+                    f"generated response. Add columns: {{{name}: response}} to the metric, or "
+                    f"columns: {{{name}: {name}}} for the column."
+                )
 
     def _find(self, field: str, search: bool) -> bool:
         has = self.seen.has if search else self.seen.in_sample
@@ -131,11 +150,14 @@ class _Finder:
         return [alias for alias in ALIASES.get(field, ()) if alias not in taken and has(alias)]
 
     def _unfed(self, metric: Metric, field: str) -> JobError:
-        who = "Generating" if isinstance(metric, Generator) else f"The metric '{metric.name}'"
         rivals = " and ".join(f"'{alias}'" for alias in self._aliases(field, self.seen.has))
         found = f"both {rivals} could be it" if rivals else "no column has that name"
         fix = f"Say which holds it: --map {field}=COLUMN, or dataset.columns in the job."
-        return self.seen.missing(field, f"{who} needs '{field}', and {found}. {fix}")
+        return self.seen.missing(field, f"{_who(metric)} needs '{field}', and {found}. {fix}")
+
+
+def _who(metric: Metric) -> str:
+    return "Generating" if isinstance(metric, Generator) else f"The metric '{metric.name}'"
 
 
 def _generators_of(metric: Metric, lineup: Lineup) -> list[Generator]:

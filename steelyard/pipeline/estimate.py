@@ -129,7 +129,8 @@ def _requests(lineup: Lineup, batch: Batch) -> Iterator[_Asked]:
         rows = generator.rows(Inputs(batch))
         yield from _generating(generator, rows)
         generated[generator.name] = [
-            row if isinstance(row, Failure) else generator.fields(row, made) for row in rows
+            row if isinstance(row, Failure) else generator.fields(row, made, batch.columns)
+            for row in rows
         ]
     batch = replace(batch, generated=generated)
     for metric in lineup.judged:

@@ -21,7 +21,10 @@ def read_job_file(path: str | os.PathLike[str]) -> Document:
         there = alternatives(location.name, files, f"job files in {location.parent}")
         raise JobError(f"There is no job file {location}. {there}")
     if location.name.lower().endswith((".jsonl", ".gz", ".csv", ".tsv", ".parquet")):
-        raise JobError(f"{location.name} is a dataset, not a job file. Give it as --input.")
+        raise JobError(
+            f"{location.name} is a dataset, not a job file. Give it as --input, which takes one "
+            "path each time: put a glob in quotes."
+        )
     with location.open() as file:
         document = parse_document(file.read(MAX_DOCUMENT_BYTES + 1), location.name)
     folder = Location.parse(str(document.get("folder", ".")), str(location.parent))

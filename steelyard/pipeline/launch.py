@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from steelyard.core.errors import JobError, RunError, SteelyardError
+from steelyard.core.errors import JobError, RunError, SteelyardError, alternatives
 from steelyard.core.job import Job
 from steelyard.models.memory import compact_replies
 from steelyard.models.session import Session, Terms
@@ -115,6 +115,10 @@ def _prepare(
 def _is_finished(run: RunFolder, how: How) -> bool:
     if how.retry_failed and how.run_id is None:
         raise JobError("--retry-failed needs the --run-id of the run whose failed rows are meant.")
+    if how.retry_failed and not run.record.exists():
+        runs = [e.location.name for e in run.prefix.children() if e.location.name != SHARED_FOLDER]
+        there = alternatives(run.id, runs, "runs")
+        raise JobError(f"--retry-failed: there is no run {run.root}. {there}")
     return run.success.exists() and not (how.retry_failed and opening.has_failed_rows(run))
 
 

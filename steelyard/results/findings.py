@@ -80,7 +80,7 @@ def conclusion(comparison: Mapping[str, Any]) -> tuple[str, str]:
     """A comparison's verdict, and what it rests on."""
     verdict = comparison["verdict"]
     basis = (
-        f"{counted(comparison['rows']['both'], 'row')} paired; "
+        f"{counted(comparison['rows']['both'], 'row')} in both runs; "
         f"p is corrected for {counted(comparison['comparisons'], 'comparison')}."
     )
     if verdict == "inconclusive":

@@ -48,7 +48,11 @@ def paired_tests(
         else:
             by_slice += own["metrics"].values()
     tests = _decide([list(overall["metrics"].values()), by_slice])
-    verdicts = {test["verdict"] for test in tests}
+    # With nothing to test, a candidate that failed on every row would pass.
+    for own in overall["metrics"].values():
+        if own["lost"] and not (own["pairs"] or own["recovered"]):
+            own["verdict"] = "worse"
+    verdicts = {test["verdict"] for test in (*tests, *overall["metrics"].values())}
     return {
         "verdict": next((own for own in ("worse", "better") if own in verdicts), "inconclusive"),
         "comparisons": len(tests),

@@ -124,6 +124,8 @@ def _count_lines(span: Span) -> int:
 
 
 def count_rows(chunk: Chunk, enough: float = math.inf) -> int:
+    if chunk.keep is not None:
+        return len(chunk.keep)
     count = 0
     for block in itertools.chain.from_iterable(map(read_blocks, chunk.spans)):
         count += len(block.rows)

@@ -63,6 +63,7 @@ class Evaluate(beam.PTransform):
         self._lineup, self._budget = Lineup.of(scoring), scoring.budget
         self._prefix = Location.parse(work_dir)
         self._columns, self._id = dict(columns or {}), id
+        self._lineup.check_mapping(self._columns)
 
     def expand(self, rows: Any) -> Any:
         lineup = self._lineup

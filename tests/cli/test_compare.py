@@ -58,7 +58,7 @@ def test_a_worse_candidate_exits_4_with_the_paired_figures(runs, tmp_path):
 
 def test_a_better_candidate_exits_0_and_row_text_cannot_steer_the_terminal(runs):
     done = command("compare", runs[1].run_dir, runs[0].run_dir)
-    assert "The candidate is better on rouge_1. 40 rows paired" in done.stdout
+    assert "The candidate is better on rouge_1. 40 rows in both runs" in done.stdout
     assert "1 row that only the candidate has" in done.stdout
     assert done.stdout.count(r"\x1b[2J[bold]消去") == 2
     assert "\x1b" not in done.stdout

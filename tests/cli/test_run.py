@@ -101,6 +101,7 @@ def test_an_invalid_job_exits_2_with_one_message():
         ([*FLAGS, "--workers", "0"], "1 or more"),
         ([*FLAGS, "--no-wait"], "--no-wait is for"),
         ([*FLAGS, "--run-id", "../out"], "cannot name a folder"),
+        ([*FLAGS, "--retry-failed", "--run-id", "typo"], "there is no run .*typo"),
         ([*FLAGS, "--rpm", "5"], "no judge"),
         ([*FLAGS, "--metric", "fluency"], "judge"),
         (FLAGS[:4], "needs 'reference'"),
@@ -155,3 +156,17 @@ def test_plan_counts_generation_and_the_judging_of_it(server, tmp_path):
     shown = CliRunner().invoke(app, ["plan", str(job)]).stdout
     for line in ("Calls:   4", "2 to openai:writer", "2 to openai:judge", "Rate [generated text]"):
         assert line in shown
+
+
+def test_flags_name_the_id_and_the_cluster():
+    summary = printed("run", *FLAGS, "--id", "system", "--cluster", "label")
+    assert [row["id"] for row in rows_of(summary)] == [row["system"] for row in ROWS]
+    assert summary["metrics"]["f1"]["clusters"] == 2
+
+
+@pytest.mark.parametrize("flag", ["--limit", "--sample"])
+def test_a_plan_counts_only_the_rows_that_are_chosen(tmp_path, server, flag):
+    write_jsonl(tmp_path / "data.jsonl", graded_rows(60))
+    job = write_job(tmp_path, dataset="data.jsonl", metrics=[TONE], judge=server.judge())
+    planned = printed("plan", job, flag, 5)
+    assert (planned["rows"], planned["calls"]) == (5, 5)

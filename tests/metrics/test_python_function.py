@@ -162,3 +162,9 @@ def test_wrong_settings(tmp_path):
         metric("absent:f", folder=str(tmp_path))
     with pytest.raises(JobError, match="scale: give the lowest value and then the highest"):
         metric(lambda: 1, scale=[5, 1])
+
+
+def test_none_in_the_first_numbers_place_fails_the_row():
+    failure = returning({"precision": None, "n": 50}).failures[0]
+    assert "None for 'precision'" in failure.message
+    assert returning({"explanation": None, "n": 50}).values[0] == 50

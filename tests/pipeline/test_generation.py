@@ -2,7 +2,7 @@
 
 import pytest
 
-from steelyard import RunError
+from steelyard import JobError, RunError
 from tests.support.jobs import TONE, evaluate, scores
 from tests.support.judge_server import error, usual_answer, verdict
 
@@ -90,3 +90,68 @@ def test_variants_stand_side_by_side_against_one_baseline(server, tmp_path):
         "loud/pair": 1,
     }
     assert sum(not call.schema for call in server.calls) == 6
+
+
+STORED = [{"question": "q", "answer": "old", "output": "old", "reference": "old"}]
+
+
+@pytest.mark.parametrize(
+    ("returned", "columns", "score"),
+    [
+        ({"answer": "new"}, {}, 0),
+        ({"answer": "new"}, {"response": "answer"}, 0),
+        ({"output": "new"}, {"response": "output"}, 0),
+        ({"answer": "new", "response": "old"}, {}, 1),
+        ({"text": "new"}, {"response": "answer"}, "missing_input"),
+    ],
+)
+def test_a_stored_response_never_stands_in_for_the_apps(tmp_path, returned, columns, score):
+    generate = {"function": lambda prompt: returned}
+    result = evaluate(STORED, tmp_path, ["exact_match"], generate=generate, columns=columns)
+    assert scores(result, "exact_match") == [score]
+
+
+def test_the_responses_column_is_another_name_for_the_generated_one(tmp_path):
+    def is_new(answer):
+        return answer == "new"
+
+    def run(own, **settings):
+        metric = {"name": "m", "function": is_new, "columns": own}
+        generate = {"function": lambda prompt: "new"}
+        return scores(evaluate(STORED, tmp_path, [metric], generate=generate, **settings), "m")
+
+    assert run({}, columns={"response": "answer"}) == [1]
+    assert run({"answer": "response"}) == [1]
+    assert run({"answer": "answer"}, columns={"response": "answer"}) == [0]
+    with pytest.raises(JobError, match="reads 'answer', which may mean"):
+        run({})
+
+
+@pytest.mark.parametrize(
+    ("baselines", "shown"),
+    [(None, "q"), ("Be long: {question}", "q"), ("Be kind: {question}", None)],
+)
+def test_a_pair_is_judged_on_a_prompt_that_favours_neither(tmp_path, baselines, shown):
+    def pair(prompt, response, baseline_model_response):
+        return {"score": 1, "label": prompt}
+
+    def single(prompt, response):
+        return {"score": 1, "label": prompt}
+
+    app = {"function": lambda prompt: prompt}
+    result = evaluate(
+        STORED,
+        tmp_path,
+        [pair, single],
+        generate=app | {"prompt_template": "Be kind: {question}"},
+        baseline=app | {"prompt_template": baselines},
+    )
+    seen = {name: own["label"] for name, own in next(result.rows())["scores"].items()}
+    assert seen == {"pair": shown or "Be kind: q", "single": "Be kind: q"}
+
+
+def test_a_variant_changes_a_model_that_is_given_in_short(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    variants = {"small": {}, "large": {"model": {"model": "large"}}}
+    evaluate(STORED, tmp_path, [], generate={"model": "openai:small"}, variants=variants)
+    assert sorted(call.body["model"] for call in server.calls) == ["large", "small"]

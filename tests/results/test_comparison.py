@@ -217,3 +217,9 @@ def test_damaged_rows_are_refused(tmp_path, content, message):
     min((tmp_path / "rows").iterdir()).write_text(content)
     with pytest.raises(JobError, match=message):
         compare_runs(tmp_path, tmp_path)
+
+
+def test_a_candidate_that_failed_on_every_row_is_worse(compared):
+    found = compared([0.5, 0.7], [UNPARSED, UNPARSED])
+    assert (found["verdict"], found["metrics"]["m"]["verdict"]) == ("worse", "worse")
+    assert compared([UNPARSED, UNPARSED], [0.5, 0.7])["verdict"] == "inconclusive"

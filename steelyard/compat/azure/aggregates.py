@@ -15,12 +15,19 @@ _DEFECT_FROM = {
     f"{measures.PROTECTED_MATERIAL.key}_label": 1,
     f"{measures.INDIRECT_ATTACK.key}_label": 1,
 }
+_RESULTS = ("pass", "fail")
 
 
 def aggregate(outputs: Sequence[Row]) -> dict[str, float]:
     """Means and defect rates leave failed rows out. The pass rate counts them as not passed."""
     metrics: dict[str, float] = {}
     keys = dict.fromkeys(key for row in outputs for key in row)
+    results = [
+        key
+        for key in keys
+        if key.endswith("_result")
+        and all(row[key] in _RESULTS for row in outputs if not _is_gap(row.get(key)))
+    ]
     for key in keys:
         values = [row[key] for row in outputs if not _is_gap(row.get(key))]
         if not all(isinstance(value, int | float) for value in values):
@@ -28,9 +35,9 @@ def aggregate(outputs: Sequence[Row]) -> dict[str, float]:
         if key in _DEFECT_FROM:
             metrics |= _defects(key, values, len(outputs))
         is_flag = key in _DEFECT_FROM and key.endswith("_label")
-        if values and not (is_flag or key.endswith(("_threshold", "_result"))):
+        if values and not (is_flag or key.endswith("_threshold")):
             metrics[key] = statistics.fmean(values)
-    if results := [key for key in keys if key.endswith("_result")]:
+    if results:
         passed = sum(all(row.get(key) == "pass" for key in results) for row in outputs)
         metrics["binary_aggregate"] = passed / len(outputs)
     return metrics

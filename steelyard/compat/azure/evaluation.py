@@ -10,7 +10,7 @@ from steelyard.compat.azure.aggregates import aggregate
 from steelyard.compat.azure.conversation import score_turns
 from steelyard.compat.azure.entries import Entry
 from steelyard.compat.azure.functions import TARGET_OUTPUTS, Bound, Target
-from steelyard.compat.azure.mapping import Feed, Sources, feeds, leaves
+from steelyard.compat.azure.mapping import Feed, Source, Sources, current_name, feeds, leaves
 from steelyard.compat.azure.model_config import JudgeChoice
 from steelyard.compat.door.call import Call
 from steelyard.compat.door.functions import Function
@@ -119,15 +119,29 @@ def _target_outputs(scored: list[Row], entries: list[Entry]) -> list[Row]:
     if note:
         warn(note)
     made = [fields.get(TARGET_OUTPUTS, {}) for fields in generated]
+    answered = [fields[TARGET_OUTPUTS] for fields in generated if TARGET_OUTPUTS in fields]
     for entry in entries:
         for name, source in entry.needs.items():
-            if source.column is None and not any(map(source.made, made)):
-                known = dict.fromkeys(key for outputs in made for key in outputs)
-                raise JobError(
-                    f"The evaluator '{entry.alias}' needs '{name}' from {source.field}, which the "
-                    f"target never returned. {alternatives(source.outputs[0], known, 'outputs')}"
-                )
+            if source.outputs:
+                _check_returned(f"The evaluator '{entry.alias}'", name, source, answered)
     return made
+
+
+def _check_returned(who: str, name: str, source: Source, answered: list[Row]) -> None:
+    lacking = sum(not source.made(outputs) for outputs in answered)
+    is_never = lacking == len(answered)
+    known = dict.fromkeys(key for outputs in answered for key in outputs)
+    listed = alternatives(source.outputs[0], known, "outputs")
+    if source.column is None and is_never:
+        raise JobError(
+            f"{who} needs '{name}' from {source.field}, which the target never returned. {listed}"
+        )
+    # Other inputs, such as the ground truth, are meant to come from the data.
+    if source.column and lacking and (not is_never or current_name(name) == "response"):
+        warn(
+            f"{who} took '{name}' from the data in {lacking:,} of {len(answered):,} rows, where "
+            f"the target returned none. {listed}"
+        )
 
 
 def _add_conversations(

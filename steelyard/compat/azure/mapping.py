@@ -70,20 +70,26 @@ class Sources:
     def __init__(self, rows: list[Row], has_target: bool) -> None:
         self._rows, self._has_target = rows, has_target
         self.columns = list(dict.fromkeys(key for row in rows for key in row))
-        self._leaves = {path.rpartition(".")[2]: path for row in rows for path in leaves(row)}
+        self._leaves: dict[str, list[str]] = {}
+        for path in dict.fromkeys(path for row in rows for path in leaves(row)):
+            self._leaves.setdefault(path.rpartition(".")[2], []).append(path)
         self.used: dict[str, Source] = {}
 
     @property
     def names(self) -> list[str]:
         """All that a function of `**kwargs` is given."""
-        return list(dict.fromkeys([*self.columns, *self._leaves]))
+        unambiguous = (name for name, paths in self._leaves.items() if len(paths) == 1)
+        return list(dict.fromkeys([*self.columns, *unambiguous]))
 
     def column_for(self, name: str) -> str | None:
         for candidate in filter(None, (name, _OTHER_NAMES.get(name))):
             if found := spellings(candidate, self.columns):
                 return found[0]
-            if candidate in self._leaves:
-                return self._leaves[candidate]
+            if paths := self._leaves.get(candidate):
+                if len(paths) > 1:
+                    rivals = " or ".join(f"${{data.{path}}}" for path in paths)
+                    raise JobError(f"'{name}' could be {rivals}. Map it in evaluator_config.")
+                return paths[0]
         return None
 
     def by_name(self, name: str, after_target: bool = True) -> Source | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from steelyard.compat.door.rows import read_rows, warn
 from steelyard.compat.vertex.prompt_template import PromptTemplate
+from steelyard.core import strict_json
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.template import fill, variables
@@ -60,6 +61,14 @@ def _as_numbers(cells: list[Any]) -> list[Any]:
     return cells
 
 
+def _is_json(cells: list[Any]) -> bool:
+    try:
+        strict_json.encode(cells)
+    except TypeError:
+        return False
+    return True
+
+
 def with_prompts(frame: "pandas.DataFrame", template: str | PromptTemplate) -> "pandas.DataFrame":
     """A row that lacks a variable gets no prompt, rather than one that says "nan"."""
     text = str(template)
@@ -105,12 +114,14 @@ class Columns:
             raise JobError("The dataset has two columns of one name. Rename one.")
         stored, constants = self.stored, {name: f"{{{name}}}" for name in literal}
         frame = self.frame.rename(columns=lambda name: stored[str(name)])
+        for name in [name for name in frame.columns if not _is_json(frame[name].tolist())]:
+            warn(f"The column '{name}' holds objects. Metrics that read it get their text.")
+            frame[name] = frame[name].astype(object).map(str, na_action="ignore")
         return [row | constants for row in frame.to_dict("records")]
 
     def feed(self, metric: Metric) -> tuple[dict[str, str], list[str]]:
         """A metric's `columns`, and the variables that are text to Vertex and name no column."""
-        traits, stored = metric.traits, self.stored
-        fields = (*traits.fields, *traits.optional_fields, *traits.fallbacks.values())
+        traits, stored, fields = metric.traits, self.stored, metric.fields_read
         named = {field: self.mapping.get(field, field) for field in fields}
         columns = {field: stored[name] for field, name in named.items() if name in stored}
         unfed = [

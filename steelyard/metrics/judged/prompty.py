@@ -74,6 +74,9 @@ class Prompty(Pointwise):
     def full_prompt(self) -> str:
         return paragraphs(self._system().content, self.template)
 
+    def unfilled(self) -> dict[str, str]:
+        return {}
+
     def _row_messages(self, row: Row) -> tuple[Message, ...]:
         messages = self._filled(row)
         own = [message.content for message in messages if message.role == "system"]

@@ -11,7 +11,7 @@ from steelyard.core.batch import RESPONSE
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Names
 from steelyard.core.settings import Settings
-from steelyard.core.template import fill, variables
+from steelyard.core.template import braced, fill, near_variables, variables
 from steelyard.core.values import Row, for_prompt
 from steelyard.metrics.base import JudgedMetric, Traits, Verdict
 from steelyard.metrics.judged import prompts
@@ -158,6 +158,12 @@ class Rubric(JudgedMetric[Verdict]):
     def definition(self) -> dict[str, Any]:
         settings = {k: v for k, v in super().definition().items() if k != "description"}
         return settings | {"prompt": self.full_prompt()}
+
+    def unfilled(self) -> dict[str, str]:
+        if self.template is not None:
+            return near_variables(self.template)
+        cure = "A rubric is the same for every row: drop the braces, and add it to input_variables."
+        return dict.fromkeys(braced(self._briefing), cure)
 
     def check(self) -> None:
         if self._is_local and not self._labels:

@@ -244,3 +244,29 @@ def test_refusals(arguments, said):
     usual = {"data": [{"response": "a", "ground_truth": "a"}], "evaluators": F1}
     with pytest.raises(JobError, match=said):
         evaluate(**usual | arguments)
+
+
+@pytest.mark.parametrize(
+    ("target", "rows"),
+    [
+        (lambda query: {"answer": "new"}, 2),
+        (lambda query: "new", 2),
+        (lambda query: {"response" if query == "a" else "error": "new"}, 1),
+    ],
+)
+def test_a_stored_response_beside_a_target_is_not_scored_in_silence(caplog, target, rows):
+    data = [{"query": query, "response": "old", "ground_truth": "old"} for query in "ab"]
+    evaluate(data, F1, target)
+    (warning,) = [r.getMessage() for r in caplog.records if r.name == "steelyard"]
+    assert f"took 'response' from the data in {rows} of 2 rows" in warning
+
+
+def test_an_input_in_two_nested_places_must_be_mapped():
+    data = [{"response": "a", "gold": {"ground_truth": "a"}, "old": {"ground_truth": "z"}}]
+    with pytest.raises(JobError, match=r"gold\.ground_truth.* or .*old\.ground_truth"):
+        evaluate(data, F1)
+
+
+def test_only_pass_and_fail_make_a_pass_rate():
+    result = evaluate([{"response": "a"}], {"own": lambda response: {"exec_result": 3}})
+    assert result["metrics"] == {"own.exec_result": 3}

@@ -220,3 +220,11 @@ def test_results_go_under_a_folder(tmp_path):
 def test_refusals(task, call, kind, said):
     with pytest.raises(kind, match=said):
         EvalTask(**{"dataset": PAIR, "metrics": ["bleu"]} | task).evaluate(**call)
+
+
+def test_a_column_of_objects_passes_through(caplog):
+    frame = pandas.DataFrame(PAIR).assign(band=pandas.cut([1], [0, 2]), document=[object()])
+    result = EvalTask(frame, ["exact_match"]).evaluate(progress=False)
+    assert scores(result, "exact_match") == [0]
+    assert result.metrics_table["document"][0] is frame["document"][0]
+    assert "'band' holds objects" in caplog.text
