@@ -134,9 +134,10 @@ def test_a_missing_field_fails_that_row_alone(metric):
 
 def test_a_row_that_was_lost_earlier_keeps_its_cause(metric):
     first, second, *_ = rows_for(metric)
+    made = {"response": second.get("response")}
     lost = {
         "unreadable": {0: Failure(FailureKind.UNREADABLE, "Line 1 is no JSON.")},
-        "generated": {"response": [{}, Failure(FailureKind.ERROR, "The app is down."), {}]},
+        "generated": {"response": [{}, Failure(FailureKind.ERROR, "The app is down."), made]},
     }
     expected = ["unreadable", "generation_failed", *about(results(metric, [second]))]
     assert results(metric, [{}, first, second], **lost) == expected
