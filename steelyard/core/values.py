@@ -74,7 +74,7 @@ def nesting(value: Any) -> int:
     return depth
 
 
-def _is_null(value: Any) -> bool:
+def is_null(value: Any) -> bool:
     """pandas marks a gap with NaN, and rows from a user's own code pass through no reader."""
     return value is None or (isinstance(value, float) and math.isnan(value))
 
@@ -82,11 +82,11 @@ def _is_null(value: Any) -> bool:
 def is_blank(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(is_blank, value))
-    return _is_null(value) or (isinstance(value, str) and not value.strip())
+    return is_null(value) or (isinstance(value, str) and not value.strip())
 
 
 def is_missing(field: str, value: Any) -> bool:
-    return is_blank(value) if field in NEVER_BLANK else _is_null(value)
+    return is_blank(value) if field in NEVER_BLANK else is_null(value)
 
 
 def missing(field: str) -> RowError:

@@ -2,14 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from steelyard.core.batch import BASELINE, Inputs
+from steelyard.core.batch import BASELINE, Batch, Inputs
 from steelyard.core.model_settings import Judge
 from steelyard.core.scores import Failure, RowError, Score, Scores
 from steelyard.core.settings import Settings, digest
@@ -46,6 +46,10 @@ class Traits:
     threshold: str | float | None = None
     """`defect_at` as the user knows it, such as 'Medium'."""
 
+    @property
+    def fields_read(self) -> tuple[str, ...]:
+        return (*self.fields, *self.optional_fields, *self.fallbacks.values())
+
 
 class Metric(Settings):
     name: str = Field(min_length=1)
@@ -75,11 +79,6 @@ class Metric(Settings):
         options = (f"{key}:{value}" for key, value in self.definition().items() if key != "type")
         return "|".join([self.type, *options])
 
-    @property
-    def fields_read(self) -> tuple[str, ...]:
-        traits = self.traits
-        return (*traits.fields, *traits.optional_fields, *traits.fallbacks.values())
-
     def unfilled(self) -> dict[str, str]:
         """What stands in braces in its prompt but is sent as it is, each with the cure."""
         return {}
@@ -94,7 +93,7 @@ class Metric(Settings):
     def rows(self, inputs: Inputs) -> list[Row | Failure]:
         """Each row's values of this metric's fields, or why it cannot be scored."""
         traits = self.traits
-        columns = {name: inputs.values(name) for name in self.fields_read}
+        columns = {name: inputs.values(name) for name in traits.fields_read}
         if {"prompt", BASELINE} <= columns.keys():
             columns["prompt"] = inputs.prompts_of_pairs()
         lost = inputs.lost(traits.fields)
@@ -121,6 +120,17 @@ class ComputedMetric(Metric):
 
     def score(self, inputs: Inputs) -> Scores:
         return self.compute(inputs).failing(inputs.lost(self.traits.fields))
+
+
+def with_computed(batch: Batch, metrics: Sequence[ComputedMetric]) -> Batch:
+    scores = dict(batch.scores)
+    # Metrics that see the same fields share their tokens and counts.
+    views: dict[Any, Inputs] = {}
+    for metric in metrics:
+        view = (metric.variant, *sorted(metric.columns.items()))
+        inputs = views.setdefault(view, Inputs(batch, metric.columns, metric.variant))
+        scores[metric.name] = metric.score(inputs)
+    return replace(batch, scores=scores)
 
 
 class RowMetric(ComputedMetric):

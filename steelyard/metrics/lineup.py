@@ -82,8 +82,10 @@ class Lineup:
         """A mistyped field would leave the real one to be read from another column."""
         read: set[str] = set()
         for metric in self.everything:
-            _refuse_mistyped(metric.columns, metric.fields_read, f"metrics.{metric.name}.columns")
-            read |= {metric.columns.get(name, name) for name in metric.fields_read}
+            _refuse_mistyped(
+                metric.columns, metric.traits.fields_read, f"metrics.{metric.name}.columns"
+            )
+            read |= {metric.columns.get(name, name) for name in metric.traits.fields_read}
         _refuse_mistyped(columns, read, "The mapping")
 
     def limits(self) -> dict[tuple[str | None, ...], Limits]:

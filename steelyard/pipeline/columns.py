@@ -97,7 +97,7 @@ class _Finder:
 
         if RESPONSE in made:
             self._refuse_stored_response(metric)
-        if {"prompt", BASELINE} <= made & set(metric.fields_read):
+        if {"prompt", BASELINE} <= made & set(metric.traits.fields_read):
             self._find("prompt", search=False)
         for name in traits.optional_fields:
             is_fed(name, search=False)
@@ -115,10 +115,10 @@ class _Finder:
 
     def _refuse_stored_response(self, metric: Metric) -> None:
         """A prompt may call the response `answer`, which the dataset calls an old one."""
-        if RESPONSE in (metric.columns.get(name, name) for name in metric.fields_read):
+        if RESPONSE in (metric.columns.get(name, name) for name in metric.traits.fields_read):
             return
         settled = {*metric.columns, *self.mapping, plain_name(self.mapping.get(RESPONSE, RESPONSE))}
-        for name in set(metric.fields_read).intersection(ALIASES[RESPONSE]) - settled:
+        for name in set(metric.traits.fields_read).intersection(ALIASES[RESPONSE]) - settled:
             if self.seen.in_sample(name):
                 raise JobError(
                     f"{_who(metric)} reads '{name}', which may mean the dataset's column or the "

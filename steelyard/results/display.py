@@ -67,7 +67,7 @@ def shortened(text: str, longest: int = 60) -> str:
     return text if len(text) <= longest else f"{text[:longest]}…"
 
 
-def plain_name(name: str, metric: Mapping[str, Any]) -> str:
+def without_variant(name: str, metric: Mapping[str, Any]) -> str:
     """A metric's name without its variant's."""
     return name.removeprefix(f"{metric['variant']}/") if metric.get("variant") else name
 
@@ -99,8 +99,8 @@ def _variant_grid(metrics: Mapping[str, Any]) -> Grid:
     variants = list(dict.fromkeys(metric.get("variant", "") for metric in metrics.values()))
     cells: dict[str, dict[str, dict[str, str]]] = {}
     for name, metric in metrics.items():
-        own = cells.setdefault(plain_name(name, metric), {})
-        for line in _lines(plain_name(name, metric), metric):
+        own = cells.setdefault(without_variant(name, metric), {})
+        for line in _lines(without_variant(name, metric), metric):
             cell = number(line.value) + (f" ({interval(line.interval)})" if line.interval else "")
             own.setdefault(line.name, {})[metric.get("variant", "")] = cell
     rows = [

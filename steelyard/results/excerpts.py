@@ -17,7 +17,7 @@ def excerpt(record: RunRecord, metric: str, row: Row) -> Row:
     generated = row.get("generated") or {}
     generated = generated | (generated.get(described.variant) or {})
     given = row["input"] or {}
-    fields = (*traits.fields, *traits.optional_fields, *traits.fallbacks.values())
+    fields = traits.fields_read
     texts = {}
     for field in dict.fromkeys(("prompt", "source", *fields, "response")):
         name = described.columns.get(field, field)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from steelyard.core.errors import JobError, RunError, alternatives
 from steelyard.core.values import Row, as_label
 from steelyard.results import slicing
-from steelyard.results.display import plain_name
+from steelyard.results.display import without_variant
 from steelyard.results.record import RunRecord
 from steelyard.results.result import (
     check_rows,
@@ -63,7 +63,7 @@ class Side:
                 options = alternatives(variant, known, "variants")
                 raise JobError(f"{folder.root} has no variant '{variant}'. {options}")
             own = (name for name in metrics if metrics[name].get("variant") == variant)
-            names = {plain_name(name, metrics[name]): name for name in own}
+            names = {without_variant(name, metrics[name]): name for name in own}
         return cls(folder, RunRecord.load(folder), summary, variant, names)
 
     def rows_at(self, places: Sequence[int]) -> Iterator[tuple[int, Row]]:

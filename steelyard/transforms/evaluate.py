@@ -17,6 +17,7 @@ from steelyard.core.errors import JobError
 from steelyard.core.job import DEFAULT_OUTPUT, MetricChoice, Scoring
 from steelyard.core.scores import Failure, FailureKind
 from steelyard.core.values import Row, column_values
+from steelyard.metrics.base import with_computed
 from steelyard.metrics.lineup import Lineup
 from steelyard.models.memory import compact_replies
 from steelyard.models.session import Terms
@@ -24,7 +25,7 @@ from steelyard.results.rows import row_dicts
 from steelyard.storage.launch import Launch
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER
-from steelyard.transforms.scoring import ScoreBatches, with_computed
+from steelyard.transforms.scoring import ScoreBatches
 
 BATCH_ROWS = 1000
 # Many of these are in flight at once, and each waits for its slowest row.

@@ -2,17 +2,16 @@
 
 import concurrent.futures
 from abc import abstractmethod
-from collections.abc import Coroutine, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Coroutine, Iterator
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.components.adaptive_throttler import ThrottlingSignaler
 from apache_beam.utils.windowed_value import WindowedValue
 
-from steelyard.core.batch import Batch, Inputs
+from steelyard.core.batch import Batch
 from steelyard.metrics import asking
-from steelyard.metrics.base import ComputedMetric
+from steelyard.metrics.base import with_computed
 from steelyard.metrics.lineup import Lineup
 from steelyard.models.session import Terms
 from steelyard.transforms.base import SessionFn
@@ -52,17 +51,6 @@ class _ComputeFn(_LineupFn):
         with self.guarded():
             batch = with_computed(batch, self._lineup.computed)
         yield batch
-
-
-def with_computed(batch: Batch, metrics: Sequence[ComputedMetric]) -> Batch:
-    scores = dict(batch.scores)
-    # Metrics that see the same fields share their tokens and counts.
-    views: dict[Any, Inputs] = {}
-    for metric in metrics:
-        view = (metric.variant, *sorted(metric.columns.items()))
-        inputs = views.setdefault(view, Inputs(batch, metric.columns, metric.variant))
-        scores[metric.name] = metric.score(inputs)
-    return replace(batch, scores=scores)
 
 
 class _CallingFn(_LineupFn):

@@ -12,13 +12,13 @@ from steelyard.core.errors import JobError, RunError
 from steelyard.core.job import MetricChoice, Scoring
 from steelyard.core.scores import Failure, Score, Scores
 from steelyard.core.values import Row
+from steelyard.metrics.base import with_computed
 from steelyard.metrics.generation import LATENCY
 from steelyard.metrics.lineup import Lineup
 from steelyard.results.summary import Summary, summarize
 from steelyard.results.tally import Tally
 from steelyard.storage.run_folder import FORMAT
 from steelyard.transforms.evaluate import BATCH_ROWS, Evaluate
-from steelyard.transforms.scoring import with_computed
 
 
 class Summarize(beam.PTransform):

@@ -1,12 +1,10 @@
 """Azure's `metrics`: what one evaluator's outputs come to over all rows."""
 
-import math
 import statistics
 from collections.abc import Sequence
-from typing import Any
 
 from steelyard.compat.azure import measures
-from steelyard.core.values import Row
+from steelyard.core.values import Row, is_null
 from steelyard.metrics.judged.safety import SEVERITIES
 
 # As in Azure, these go by the key, so an evaluator that wraps a built-in one has them too.
@@ -26,10 +24,10 @@ def aggregate(outputs: Sequence[Row]) -> dict[str, float]:
         key
         for key in keys
         if key.endswith("_result")
-        and all(row[key] in _RESULTS for row in outputs if not _is_gap(row.get(key)))
+        and all(row[key] in _RESULTS for row in outputs if not is_null(row.get(key)))
     ]
     for key in keys:
-        values = [row[key] for row in outputs if not _is_gap(row.get(key))]
+        values = [row[key] for row in outputs if not is_null(row.get(key))]
         if not all(isinstance(value, int | float) for value in values):
             continue
         if key in _DEFECT_FROM:
@@ -49,7 +47,3 @@ def _defects(key: str, values: Sequence[float], rows: int) -> dict[str, float]:
     rate = {"defect_rate": defects / len(values)} if values else {}
     counts = {"defects": defects, "scored": len(values), "failed": rows - len(values)}
     return {f"{name}_{suffix}": figure for suffix, figure in (rate | counts).items()}
-
-
-def _is_gap(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))

@@ -1,13 +1,13 @@
 """A few rows scored with no runner, for an evaluator that is called in the user's own loop."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from steelyard.core.batch import Batch, Inputs
+from steelyard.core.batch import Batch
 from steelyard.core.job import Scoring
 from steelyard.core.values import Row
 from steelyard.metrics import asking
+from steelyard.metrics.base import with_computed
 from steelyard.metrics.lineup import Lineup
 from steelyard.models.session import Session, Terms
 from steelyard.results.rows import row_dicts
@@ -19,9 +19,7 @@ from steelyard.storage.run_folder import SHARED_FOLDER
 def score_at_once(rows: list[Row], metrics: Sequence[dict[str, Any]], prefix: str) -> list[Row]:
     """The output rows that a run would give. A judge's working files go under `prefix`."""
     lineup = Lineup.of(Scoring.parse({"metrics": list(metrics)}))
-    batch = Batch(rows, list(range(len(rows))))
-    computed = {m.name: m.score(Inputs(batch, m.columns)) for m in lineup.computed}
-    batch = replace(batch, scores=computed)
+    batch = with_computed(Batch(rows, list(range(len(rows)))), lineup.computed)
     return row_dicts(_judged(batch, lineup, Location.parse(prefix)) if lineup.judged else batch)
 
 

@@ -121,7 +121,7 @@ class Columns:
 
     def feed(self, metric: Metric) -> tuple[dict[str, str], list[str]]:
         """A metric's `columns`, and the variables that are text to Vertex and name no column."""
-        traits, stored, fields = metric.traits, self.stored, metric.fields_read
+        traits, stored, fields = metric.traits, self.stored, metric.traits.fields_read
         named = {field: self.mapping.get(field, field) for field in fields}
         columns = {field: stored[name] for field, name in named.items() if name in stored}
         unfed = [

@@ -13,7 +13,7 @@ from steelyard.results.display import (
     interval,
     number,
     percent,
-    plain_name,
+    without_variant,
 )
 from steelyard.results.record import RunRecord
 from steelyard.results.report import lowest
@@ -149,7 +149,7 @@ def _cards(summary: Summary, record: RunRecord) -> list[Card]:
     """A card for each metric, with its variants on one axis."""
     families: dict[str, dict[str, Summary]] = {}
     for name, own in summary["metrics"].items():
-        families.setdefault(plain_name(name, own), {})[name] = own
+        families.setdefault(without_variant(name, own), {})[name] = own
     cards = []
     for family, members in families.items():
         traits = record.metrics[next(iter(members))].traits
