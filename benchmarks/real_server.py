@@ -21,7 +21,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from steelyard.models import weights
+from steelyard.models.local_models import weights
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SERVED_NAME = "small-judge"

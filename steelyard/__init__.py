@@ -8,12 +8,12 @@ from steelyard.core.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
     from steelyard.pipeline.api import evaluate
-    from steelyard.results.result import Result
+    from steelyard.results.stored.result import Result
 
 __all__ = ["JobError", "Result", "RunError", "SteelyardError", "__version__", "evaluate"]
 
 # Loaded on first use, so that the command starts quickly.
-_HOMES = {"evaluate": "steelyard.pipeline.api", "Result": "steelyard.results.result"}
+_HOMES = {"evaluate": "steelyard.pipeline.api", "Result": "steelyard.results.stored.result"}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ from steelyard.cli.main import app
 from steelyard.core.documents import parse_document
 from steelyard.core.job import Dataset, Generate, Job
 from steelyard.core.model_settings import Judge
-from steelyard.metrics.lineup import Lineup
+from steelyard.scoring.suite import MetricSuite
 from tests.support.data import ROOT, write_jsonl
 from tests.support.docs import blocks, page, write_named_files
 from tests.support.scoring import inputs_of
@@ -66,7 +66,7 @@ def test_the_references_jobs_are_valid():
     jobs = [
         parse_document(text.encode(), "job.yaml") for text in blocks("job-reference.md", "yaml")
     ]
-    assert [len(Lineup.of(Job.parse(job)).metrics) for job in jobs] == [3, 3]
+    assert [len(MetricSuite.of(Job.parse(job)).metrics) for job in jobs] == [3, 3]
 
 
 def test_the_example_of_a_new_metric():

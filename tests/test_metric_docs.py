@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 import steelyard
 from steelyard.cli.metrics import app
-from steelyard.metrics import catalogue, tool_calls
+from steelyard.metrics import catalogue
+from steelyard.metrics.agents import tool_calls
 from steelyard.models.calls import Reply
 from tests.support import metric_table
 from tests.support.data import write_jsonl

@@ -55,7 +55,7 @@ def test_an_unfinished_run_continues():
     (RUN / "_SUCCESS").unlink()
     (RUN / "summary.json").unlink()
     summary = printed("run", "job.yaml", "--run-id", "first")
-    assert comparable(summary) == comparable(stored_summary())
+    assert comparable(summary) == comparable(stored_summary()) | {"notes": []}
 
 
 def test_saved_replies_and_the_library_serve_a_new_run():

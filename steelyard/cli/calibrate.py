@@ -31,7 +31,7 @@ def calibrate(
     as_json: JsonFlag = False,
 ) -> None:
     """Hold a metric against human labels on a random sample of rows, and correct its mean."""
-    from steelyard.results.calibration import calibrate_run
+    from steelyard.results.comparison.calibration import calibrate_run
 
     calibration = calibrate_run(run, metric, labels)
     _print(stderr() if as_json else stdout(), calibration)

@@ -41,7 +41,7 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare two runs row by row. Exits with 4 if the candidate is worse."""
-    from steelyard.results.comparison import compare_runs
+    from steelyard.results.comparison.compare import compare_runs
     from steelyard.results.report import page_location, write_comparison_report
 
     page = None if report is None else page_location(report, "--report")

@@ -59,7 +59,7 @@ def init(
     given = columns_of(maps or [])
     uris = [str(Location.parse(uri)) for uri in datasets]
     dataset = Dataset.parse({"uris": uris, "columns": given, "encoding": encoding})
-    sample = Sample.of(dataset, say)
+    sample = Sample.of(dataset)
     asks = sys.stdin.isatty() and sys.stderr.isatty() and not as_json
 
     mapping = _ask_mapping(sample, given) if asks else sample.mapping(given)

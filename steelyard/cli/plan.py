@@ -38,7 +38,9 @@ def plan(
     from steelyard.pipeline.runners.options import BeamOptions
 
     with contextlib.redirect_stdout(sys.stderr), quiet_beam():
-        planned = planning.plan(planning.check(job, say), say)
+        planned = planning.plan(planning.check(job))
+        for message in planned.aliases:
+            say(message)
         choose_runner(
             planned, BeamOptions.parse(beam_options), workers, owns_process=bool(context.obj)
         )

@@ -37,15 +37,17 @@ def run(
     flags, beam_options = with_beam_options(flags, context.args)
     job = flags.job()
 
-    from steelyard.pipeline.launch import How, Submitted, run_job, submit_job
-    from steelyard.pipeline.progress import TerminalWatcher
+    from steelyard.pipeline.launch import LaunchOptions, Submitted, run_job, submit_job
+    from steelyard.pipeline.progress import TerminalProgress
     from steelyard.pipeline.runners.options import starts_no_job
 
     no_wait = no_wait or starts_no_job(beam_options)
-    how = How(run_id, retry_failed, workers, beam_options, bool(context.obj), flags.export)
+    options = LaunchOptions(
+        run_id, retry_failed, workers, beam_options, bool(context.obj), flags.export
+    )
     # A user's function may print.
     with contextlib.redirect_stdout(sys.stderr):
-        outcome = (submit_job if no_wait else run_job)(job, how, TerminalWatcher())
+        outcome = (submit_job if no_wait else run_job)(job, options, TerminalProgress())
     if isinstance(outcome, Submitted):
         if as_json:
             print_json(dataclasses.asdict(outcome))

@@ -18,7 +18,7 @@ def runs(
 ) -> None:
     """List the runs under a prefix, oldest first, with each metric."""
     from steelyard.cli.tables import print_grid, print_line
-    from steelyard.results.history import list_runs
+    from steelyard.results.stored.history import list_runs
 
     found = list_runs(prefix, name)
     console = stderr() if as_json else stdout()

@@ -42,15 +42,15 @@ def serve(
     for module in ("fastapi", "uvicorn"):
         import_extra(module, "serve")
 
-    from steelyard.compat.rest import server
-    from steelyard.compat.rest.operations import Setup
-    from steelyard.compat.rest.root import Root
     from steelyard.compat.vertex_settings import DEFAULT_JUDGE
+    from steelyard.server import startup
+    from steelyard.server.operations import Setup
+    from steelyard.server.root import Root
     from steelyard.storage.location import Location
 
     flags = judge_block(judge, judge_url, rpm, tpm)
     block = {**DEFAULT_JUDGE, **{key: value for key, value in flags.items() if value is not None}}
     setup = Setup(Root(Location.parse(root)), block, max_jobs, workers, context.args)
-    token = os.environ.get(server.TOKEN_VARIABLE, "").strip() or None
+    token = os.environ.get(startup.TOKEN_VARIABLE, "").strip() or None
     # A server of computed metrics needs no judge, so the default one is checked on first use.
-    server.serve(setup, host, port, token, check_judge=judge is not None)
+    startup.serve(setup, host, port, token, check_judge=judge is not None)

@@ -18,10 +18,10 @@ from steelyard.results.display import (
     number,
     shortened,
 )
-from steelyard.results.findings import STATUS_TITLES, failure_notes
+from steelyard.results.findings import STATUS_TITLES, failure_lines, note_lines
 
 if TYPE_CHECKING:
-    from steelyard.results.result import Result
+    from steelyard.results.stored.result import Result
 
 MOST_LINES = 20
 """Of slices or gates. The summary has them all."""
@@ -67,7 +67,7 @@ def print_result(console: Console, result: "Result") -> None:
             print_grid(console, _slice_grid(column, values, summary["metrics"]))
     if summary.get("generation"):
         print_grid(console, _generation_grid(summary["generation"]))
-    for line in failure_notes(summary):
+    for line in (*failure_lines(summary), *note_lines(summary)):
         print_line(console, line, "yellow")
     _print_gates(console, summary.get("gates", []))
     if usage := _usage(summary.get("usage", {})):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from steelyard.core.notes import Notes
 from steelyard.core.scores import Failure, FailureKind, Failures, RowError, Scores
 from steelyard.core.values import (
     NEVER_BLANK,
@@ -54,6 +55,8 @@ class Batch:
     generated: Mapping[str, list[Row | Failure]] = field(default_factory=dict)
     """The fields made for each row, by generator: `RESPONSE`, `BASELINE` or a variant's name."""
     scores: Mapping[str, Scores] = field(default_factory=dict)
+    notes: Notes = field(default_factory=Notes, compare=False)
+    """Each step collects into these while it works on the batch."""
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from steelyard.core.batch import BASELINE, Batch, Inputs
 from steelyard.core.model_settings import Judge
+from steelyard.core.notes import current_row
 from steelyard.core.scores import Failure, RowError, Score, Scores
 from steelyard.core.settings import Settings, digest
 from steelyard.core.values import Row, is_missing, missing
@@ -126,10 +127,11 @@ def with_computed(batch: Batch, metrics: Sequence[ComputedMetric]) -> Batch:
     scores = dict(batch.scores)
     # Metrics that see the same fields share their tokens and counts.
     views: dict[Any, Inputs] = {}
-    for metric in metrics:
-        view = (metric.variant, *sorted(metric.columns.items()))
-        inputs = views.setdefault(view, Inputs(batch, metric.columns, metric.variant))
-        scores[metric.name] = metric.score(inputs)
+    with batch.notes.collecting():
+        for metric in metrics:
+            view = (metric.variant, *sorted(metric.columns.items()))
+            inputs = views.setdefault(view, Inputs(batch, metric.columns, metric.variant))
+            scores[metric.name] = metric.score(inputs)
     return replace(batch, scores=scores)
 
 
@@ -141,9 +143,10 @@ class RowMetric(ComputedMetric):
         """`row` has a value for each of `traits.fields`. Raise `RowError` to fail it."""
 
     def compute(self, inputs: Inputs) -> Scores:
-        return Scores.of([self._result(row) for row in self.rows(inputs)])
+        return Scores.of([self._result(*numbered) for numbered in enumerate(self.rows(inputs))])
 
-    def _result(self, row: Row | Failure) -> float | Score | Failure:
+    def _result(self, index: int, row: Row | Failure) -> float | Score | Failure:
+        current_row.set(index)
         try:
             return row if isinstance(row, Failure) else self.score_row(row)
         except RowError as error:

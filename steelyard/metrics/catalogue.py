@@ -6,8 +6,10 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from steelyard.metrics import classification, learned, length, text, tools, trajectory
+from steelyard.metrics import learned, text
+from steelyard.metrics.agents import tools, trajectory
 from steelyard.metrics.base import Direction, Metric
+from steelyard.metrics.checks import classification, length
 from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
 from steelyard.metrics.judged.files import is_rubric_file
 from steelyard.metrics.judged.rubric import Rubric

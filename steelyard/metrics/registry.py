@@ -6,16 +6,10 @@ from typing import Any
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import inherit_model
 from steelyard.core.model_settings import Judge
-from steelyard.metrics import (
-    classification,
-    learned,
-    length,
-    python_function,
-    text,
-    tools,
-    trajectory,
-)
+from steelyard.metrics import learned, python_function, text
+from steelyard.metrics.agents import tools, trajectory
 from steelyard.metrics.base import JudgedMetric, Metric
+from steelyard.metrics.checks import classification, length
 from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
 from steelyard.metrics.judged.files import KINDS, SUFFIXES, is_rubric_file, read_rubric, settings_of
 from steelyard.metrics.judged.rubric import Rubric

@@ -1,1 +1,1 @@
-"""Providers, and the one client that limits, retries and remembers their calls."""
+"""The one client that limits, retries and caches calls to a model."""

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import Failure, FailureKind, RowError
+from steelyard.models.cache import ReplyCache, model_key, request_key
 from steelyard.models.calls import Message, Provider, Reply, Request, UnclearReplyError
 from steelyard.models.endpoint import Call, Endpoint
-from steelyard.models.memory import Memory, model_key, request_key
-from steelyard.models.providers import open_provider
+from steelyard.models.providers.registry import open_provider
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ _REMINDER = (
 
 
 class Client:
-    def __init__(self, model: Model, endpoint: Endpoint, memory: Memory) -> None:
+    def __init__(self, model: Model, endpoint: Endpoint, memory: ReplyCache) -> None:
         self._model, self._endpoint, self._memory = model, endpoint, memory
         self._model_key = model_key(model)
         self._asking: dict[bytes, asyncio.Future[Reply | Failure]] = {}

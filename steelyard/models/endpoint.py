@@ -22,12 +22,12 @@ from steelyard.models.calls import (
     ThrottledError,
     TransientError,
 )
-from steelyard.models.ceiling import Sent
-from steelyard.models.function import FunctionModel
-from steelyard.models.health import Health, Trouble
-from steelyard.models.meter import Meter
-from steelyard.models.pacer import Pacer
-from steelyard.models.tokens import TokenEstimates, quota_tokens, rough_tokens
+from steelyard.models.limits.adaptive_rate import Sent
+from steelyard.models.limits.budget import Meter
+from steelyard.models.limits.health import Health, Trouble
+from steelyard.models.limits.rate_limiter import RateLimiter
+from steelyard.models.limits.tokens import TokenEstimates, quota_tokens, rough_tokens
+from steelyard.models.providers.function import FunctionModel
 
 _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 30.0
@@ -69,8 +69,8 @@ class _Ticket(NamedTuple):
 class Endpoint:
     """All of a worker's calls to one model go through one of these."""
 
-    def __init__(self, pacer: Pacer, health: Health, meter: Meter) -> None:
-        self.pacer, self.health, self.meter = pacer, health, meter
+    def __init__(self, limiter: RateLimiter, health: Health, meter: Meter) -> None:
+        self.limiter, self.health, self.meter = limiter, health, meter
         self._door = asyncio.Lock()
         # A verdict and a generated text differ in length.
         self._estimates: dict[bool, TokenEstimates] = defaultdict(TokenEstimates)
@@ -88,7 +88,7 @@ class Endpoint:
                 raise await self.health.rejected(error) from None
             except TransientError as error:
                 if isinstance(error, ThrottledError):
-                    self.pacer.throttled(ticket.sent, error.retry_after)
+                    self.limiter.throttled(ticket.sent, error.retry_after)
                 trouble = trouble or Trouble(ticket.sent.at, time.time())
                 await self.health.failed(error, trouble, patience, lambda: self._probe(call))
                 left = trouble.since + patience - time.time()
@@ -119,7 +119,7 @@ class Endpoint:
                 usual = price.of(estimates.input(call.rough), estimates.output_within(call.room))
                 most = usual if estimates.replies else price.of(call.rough, call.room or _LONG_TEXT)
                 reservation = await self.meter.reserve(usual, _RESERVE_MARGIN * most)
-            return _Ticket(*await self.pacer.turn(tokens), reservation)
+            return _Ticket(*await self.limiter.turn(tokens), reservation)
 
     async def _send(self, call: Call, ticket: _Ticket) -> Reply:
         model, started = call.model, time.monotonic()
@@ -130,7 +130,7 @@ class Endpoint:
             self.health.answered(ticket.sent.at)
             raise
         finally:
-            self.pacer.done()
+            self.limiter.done()
             self.meter.release(ticket.reservation)
         reply = replace(reply, seconds=reply.seconds or time.monotonic() - started)
         self.meter.count(reply, model.price)
@@ -140,7 +140,7 @@ class Endpoint:
         self.health.answered(ticket.sent.at)
         used = call.charge(reply.input_tokens, reply.output_tokens)
         extra = used - ticket.charge if reply.input_tokens else 0
-        self.pacer.answered(extra, reply.seconds > _SLOW_SHARE * model.timeout)
+        self.limiter.answered(extra, reply.seconds > _SLOW_SHARE * model.timeout)
         return reply
 
 

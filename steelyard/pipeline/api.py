@@ -6,12 +6,13 @@ from typing import Any
 
 from steelyard.core.job import Job, MetricChoice
 from steelyard.core.model_settings import model_block
+from steelyard.datasets.staging import stage
 from steelyard.pipeline.job_file import build_job, read_job_file
-from steelyard.pipeline.launch import How, run_job
-from steelyard.pipeline.progress import TerminalWatcher, Watcher
-from steelyard.results.result import Result
+from steelyard.pipeline.launch import LaunchOptions, run_job
+from steelyard.pipeline.progress import ProgressListener, TerminalProgress
+from steelyard.results.findings import note_lines
+from steelyard.results.stored.result import Result
 from steelyard.storage.location import Location
-from steelyard.storage.staging import stage
 
 Path = str | os.PathLike[str]
 
@@ -55,8 +56,12 @@ def evaluate(
     """
     document = read_job_file(job) if isinstance(job, str | os.PathLike) else job or {}
     built = job_of(document, dataset, judge, settings | {"metrics": metrics, "output": output})
-    how = How(run_id, retry_failed, workers, beam_options)
-    return run_job(built, how, TerminalWatcher() if progress else Watcher())
+    options = LaunchOptions(run_id, retry_failed, workers, beam_options)
+    listener = TerminalProgress() if progress else ProgressListener()
+    result = run_job(built, options, listener)
+    for line in note_lines(result.summary):
+        listener.tell(line)
+    return result
 
 
 def job_of(

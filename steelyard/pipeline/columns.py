@@ -9,8 +9,8 @@ from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Dataset
 from steelyard.core.values import ALIASES, Row, column_values, plain_name, spellings
 from steelyard.metrics.base import Metric
-from steelyard.metrics.generation import Generator
-from steelyard.metrics.lineup import Lineup
+from steelyard.scoring.generation import Generator
+from steelyard.scoring.suite import MetricSuite
 
 _CHAT_COLUMN = "messages"
 
@@ -19,16 +19,17 @@ _CHAT_COLUMN = "messages"
 class Columns:
     mapping: dict[str, str]
     id: str | None
+    aliases: list[str]
 
 
-def expected_columns(dataset: Dataset, lineup: Lineup) -> set[str]:
+def expected_columns(dataset: Dataset, suite: MetricSuite) -> set[str]:
     """The names by which a spreadsheet's header is told from a title above it."""
-    fields = {m.columns.get(name, name) for m in lineup.everything for name in m.traits.fields}
+    fields = {m.columns.get(name, name) for m in suite.everything for name in m.traits.fields}
     aliases = {alias for field in fields for alias in ALIASES.get(field, ())}
     return {*fields, *aliases, *dataset.columns.values(), *dataset.slices, dataset.id or "id"}
 
 
-class Seen:
+class DatasetColumns:
     """The dataset's columns: those of a sample, and of further rows where one is wanted."""
 
     def __init__(self, sample: list[Row], further: Callable[[], Iterator[list[Row]]]) -> None:
@@ -62,30 +63,31 @@ def _holds(rows: list[Row], column: str) -> bool:
     return "." in column and any(v is not None for v in column_values(rows, column, keys))
 
 
-def settle(dataset: Dataset, lineup: Lineup, seen: Seen, note: Callable[[str], None]) -> Columns:
+def settle(dataset: Dataset, suite: MetricSuite, seen: DatasetColumns) -> Columns:
     named = {f"dataset.columns.{field}": column for field, column in dataset.columns.items()}
     named |= {f"dataset.slices.{index}": column for index, column in enumerate(dataset.slices)}
     named |= {f"dataset.{k}": v for k, v in (("id", dataset.id), ("cluster", dataset.cluster)) if v}
     for setting, column in named.items():
         if not seen.has(column):
             raise seen.missing(column, f"{setting} names '{column}', which the dataset lacks.")
-    lineup.check_mapping(dataset.columns)
-    finder = _Finder(dict(dataset.columns), seen, note)
-    for metric in lineup.everything:
+    suite.check_mapping(dataset.columns)
+    finder = _Finder(dict(dataset.columns), seen, [])
+    for metric in suite.everything:
         finder.refuse_unfilled(metric)
-        finder.feed(metric, lineup)
-    return Columns(finder.mapping, dataset.id or ("id" if seen.in_sample("id") else None))
+        finder.feed(metric, suite)
+    id_column = dataset.id or ("id" if seen.in_sample("id") else None)
+    return Columns(finder.mapping, id_column, finder.aliases)
 
 
 @dataclass
 class _Finder:
     mapping: dict[str, str]
-    seen: Seen
-    note: Callable[[str], None]
+    seen: DatasetColumns
+    aliases: list[str]
 
-    def feed(self, metric: Metric, lineup: Lineup) -> None:
+    def feed(self, metric: Metric, suite: MetricSuite) -> None:
         traits = metric.traits
-        sources = [] if isinstance(metric, Generator) else _generators_of(metric, lineup)
+        sources = [] if isinstance(metric, Generator) else _generators_of(metric, suite)
         made = {BASELINE if source.name == BASELINE else RESPONSE for source in sources}
         made |= {"prompt" for s in sources if s.prompt_template and s.name != BASELINE}
         # What a function returns is not known until it is called.
@@ -142,7 +144,7 @@ class _Finder:
         # The field's own column may yet turn up further down.
         if not self.seen.has(field):
             self.mapping[field] = candidates[0]
-            self.note(f"Using the column '{candidates[0]}' as {field}.")
+            self.aliases.append(f"Using the column '{candidates[0]}' as {field}.")
         return True
 
     def _aliases(self, field: str, has: Callable[[str], bool]) -> list[str]:
@@ -160,5 +162,5 @@ def _who(metric: Metric) -> str:
     return "Generating" if isinstance(metric, Generator) else f"The metric '{metric.name}'"
 
 
-def _generators_of(metric: Metric, lineup: Lineup) -> list[Generator]:
-    return [g for g in lineup.generators if g.name in (metric.variant or RESPONSE, BASELINE)]
+def _generators_of(metric: Metric, suite: MetricSuite) -> list[Generator]:
+    return [g for g in suite.generators if g.name in (metric.variant or RESPONSE, BASELINE)]

@@ -9,16 +9,21 @@ from steelyard.core.batch import RESPONSE, Batch, Inputs
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import Failure, RowError
 from steelyard.core.values import Row
-from steelyard.metrics.asking import judge_of
-from steelyard.metrics.generation import Generator
-from steelyard.metrics.lineup import Lineup
-from steelyard.models import memory
+from steelyard.datasets.chunking import count_rows
+from steelyard.models import cache
 from steelyard.models.calls import Request
-from steelyard.models.function import FunctionModel
-from steelyard.models.pacer import QUOTA_USED, Limits
-from steelyard.models.tokens import USUAL_OUTPUT_TOKENS, first_room, quota_tokens, rough_tokens
+from steelyard.models.limits.rate_limiter import QUOTA_USED, Limits
+from steelyard.models.limits.tokens import (
+    USUAL_OUTPUT_TOKENS,
+    first_output_limit,
+    quota_tokens,
+    rough_tokens,
+)
+from steelyard.models.providers.function import FunctionModel
 from steelyard.pipeline.plan import Plan
-from steelyard.storage.chunking import count_rows
+from steelyard.scoring.generation import Generator
+from steelyard.scoring.scorer import judge_of
+from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.location import Location
 from steelyard.storage.packs import PackStore
 from steelyard.storage.run_folder import SHARED_FOLDER
@@ -68,7 +73,7 @@ class _Load:
         self.calls += weight
         if isinstance(model, FunctionModel):
             return
-        room = first_room(model) if request.schema else model.max_output_tokens
+        room = first_output_limit(model) if request.schema else model.max_output_tokens
         given = rough_tokens(request) + asked.unknown_tokens
         written = min(USUAL_OUTPUT_TOKENS, room or USUAL_OUTPUT_TOKENS)
         self.input_tokens += weight * given
@@ -83,14 +88,14 @@ class _Load:
 
 
 def estimate(plan: Plan) -> Estimate:
-    lineup = plan.checked.lineup
+    suite = plan.checked.suite
     is_counted = plan.chunking.rows * plan.survey.row_bytes <= _MOST_BYTES_COUNTED
     rows = sum(map(count_rows, plan.chunking.chunks)) if is_counted else plan.chunking.rows
-    batches = _some_batches(plan, rows) if lineup.models else []
-    asked = [one for batch in batches for one in _requests(lineup, batch)]
+    batches = _some_batches(plan, rows) if suite.models else []
+    asked = [one for batch in batches for one in _requests(suite, batch)]
     loads = _loads(plan, asked, weight=rows / max(sum(map(len, batches)), 1))
-    limits = lineup.limits()
-    labels = {model.endpoint: model.label for model in lineup.models}
+    limits = suite.limits()
+    labels = {model.endpoint: model.label for model in suite.models}
     times = {endpoint: load.seconds(limits[endpoint]) for endpoint, load in loads.items()}
     known = [seconds for seconds in times.values() if seconds is not None]
     # Usage is about models, which a user's function is not.
@@ -99,12 +104,12 @@ def estimate(plan: Plan) -> Estimate:
     return Estimate(
         rows,
         is_counted,
-        [metric.name for metric in lineup.metrics],
+        [metric.name for metric in suite.metrics],
         round(sum(load.calls for load in paid)),
         round(sum(load.reused for load in paid)),
         round(sum(load.input_tokens for load in paid)),
         round(sum(load.output_tokens for load in paid)),
-        sum(load.cost for load in paid) if lineup.is_priced else None,
+        sum(load.cost for load in paid) if suite.is_priced else None,
         max(known) if known and len(known) == len(times) else None,
         {labels[e]: _shown(load) | {"seconds": times[e]} for e, load in loads.items()},
         _prompt(shown) if shown else None,
@@ -120,10 +125,10 @@ def _some_batches(plan: Plan, rows: int) -> list[Batch]:
     return [next(reader.batches(chunk)) for chunk in spread]
 
 
-def _requests(lineup: Lineup, batch: Batch) -> Iterator[_Asked]:
-    wanted = {name for metric in lineup.judged for name in metric.traits.fields} - batch.keys
+def _requests(suite: MetricSuite, batch: Batch) -> Iterator[_Asked]:
+    wanted = {name for metric in suite.judged for name in metric.traits.fields} - batch.keys
     generated: dict[str, list[Row | Failure]] = {}
-    for generator in lineup.generators:
+    for generator in suite.generators:
         unknown = wanted - set(batch.columns) if generator.function else set()
         made = dict.fromkeys({RESPONSE} | unknown, _STAND_IN)
         rows = generator.rows(Inputs(batch))
@@ -133,7 +138,7 @@ def _requests(lineup: Lineup, batch: Batch) -> Iterator[_Asked]:
             for row in rows
         ]
     batch = replace(batch, generated=generated)
-    for metric in lineup.judged:
+    for metric in suite.judged:
         model = judge_of(metric)
         for row in metric.rows(Inputs(batch, metric.columns, metric.variant)):
             try:
@@ -157,15 +162,15 @@ def _generating(generator: Generator, rows: list[Row | Failure]) -> Iterator[_As
 def _loads(plan: Plan, asked: list[_Asked], weight: float) -> dict[tuple[Any, ...], _Load]:
     job = plan.checked.job
     shared = Location.parse(job.output) / SHARED_FOLDER
-    loads = {model.endpoint: _Load() for model in plan.checked.lineup.models}
+    loads = {model.endpoint: _Load() for model in plan.checked.suite.models}
     stores: dict[str, PackStore] = {}
     seen: set[bytes] = set()
     for one in asked:
-        model_key = memory.model_key(one.model)
+        model_key = cache.model_key(one.model)
         if model_key not in stores:
-            stores[model_key] = PackStore(memory.shared_folder(shared, model_key))
+            stores[model_key] = PackStore(cache.shared_folder(shared, model_key))
             stores[model_key].refresh()
-        key = memory.request_key(model_key, one.request)
+        key = cache.request_key(model_key, one.request)
         if one.reusable and (key in seen or (job.reuse and stores[model_key].may_have(key))):
             loads[one.model.endpoint].reused += weight
         else:

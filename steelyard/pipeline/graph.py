@@ -9,21 +9,21 @@ from typing import Any
 import apache_beam as beam
 
 from steelyard.core.batch import Batch
-from steelyard.pipeline.work import Work
+from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.transforms.files import FinalizeFn, MergeFn, ReadChunksFn, WriteRowsFn
 from steelyard.transforms.scoring import ScoreBatches
 
 
-def build(pipeline: Any, work: Work) -> Any:
-    terms, run, lineup = work.terms, work.finishing.run, work.finishing.lineup
-    write = WriteRowsFn(terms, run, lineup, work.output_format, work.slices, work.cluster)
+def build(pipeline: Any, work: GraphSpec) -> Any:
+    config, run, suite = work.config, work.finalizer.run, work.finalizer.suite
+    write = WriteRowsFn(config, run, suite, work.output_format, work.slices, work.cluster)
     _ = (
         pipeline
         | "Chunks" >> beam.Create(work.chunks).with_output_types(Any)
-        | "ReadChunks" >> beam.ParDo(ReadChunksFn(terms, work.reader)).with_output_types(Batch)
-        | "Score" >> ScoreBatches(lineup, terms)
+        | "ReadChunks" >> beam.ParDo(ReadChunksFn(config, work.reader)).with_output_types(Batch)
+        | "Score" >> ScoreBatches(suite, config)
         | "WriteRows" >> beam.ParDo(write)
         | "Summarize" >> beam.CombinePerKey(MergeFn())
-        | "Finalize" >> beam.ParDo(FinalizeFn(terms, work.finishing))
+        | "Finalize" >> beam.ParDo(FinalizeFn(config, work.finalizer))
     )
     return pipeline

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 
 from steelyard.core.errors import JobError, RunError, SteelyardError, alternatives
 from steelyard.core.job import Job
-from steelyard.models.memory import compact_replies
-from steelyard.models.session import Session, Terms
+from steelyard.models.cache import compact_replies
 from steelyard.pipeline import opening
-from steelyard.pipeline.plan import Checked, Plan, check, plan
-from steelyard.pipeline.progress import Progress, Watcher
+from steelyard.pipeline.graph_spec import GraphSpec
+from steelyard.pipeline.plan import CheckedJob, Plan, check, plan
+from steelyard.pipeline.progress import Progress, ProgressListener
 from steelyard.pipeline.runners.base import Runner, as_our_error, quiet_beam
 from steelyard.pipeline.runners.choice import choose_runner
 from steelyard.pipeline.runners.options import BeamOptions
-from steelyard.pipeline.work import Work
-from steelyard.results import checkpoints
+from steelyard.results.aggregation import checkpoints
 from steelyard.results.experiments import logging_fault
-from steelyard.results.finishing import Finishing
-from steelyard.results.result import Result
+from steelyard.results.finalizer import Finalizer
+from steelyard.results.stored.result import Result
+from steelyard.scoring.session import Session, SessionConfig
 from steelyard.storage.launch import Launch, Statuses, Usage
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER, RunFolder
@@ -30,7 +30,7 @@ _BEATS_TO_STOP = 2.5
 
 
 @dataclass(frozen=True)
-class How:
+class LaunchOptions:
     """All about a launch that is no part of the job."""
 
     run_id: str | None = None
@@ -52,24 +52,24 @@ class Submitted:
     """None if nothing was left to do."""
 
 
-def run_job(job: Job, how: How, watcher: Watcher) -> Result:
+def run_job(job: Job, how: LaunchOptions, listener: ProgressListener) -> Result:
     """Raises `JobError` before anything has run, and `RunError` for a run that can be continued."""
     with quiet_beam():
-        run, ready = _prepare(job, how, watcher, waits=True)
+        run, ready = _prepare(job, how, listener, waits=True)
         if ready:
-            _follow(*ready, watcher)
+            _follow(*ready, listener)
     if job.experiment and (fault := logging_fault(run, job.experiment)):
-        watcher.note(
+        listener.tell(
             f"The run is complete, but was not logged to the experiment {job.experiment}. {fault} "
             f"To try again, add --run-id {run.id}"
         )
     return Result.open(run.root)
 
 
-def submit_job(job: Job, how: How, watcher: Watcher) -> Submitted:
+def submit_job(job: Job, how: LaunchOptions, listener: ProgressListener) -> Submitted:
     """Start the run and return. Its workers write the summary and `_SUCCESS`."""
     with quiet_beam():
-        run, ready = _prepare(job, how, watcher, waits=False)
+        run, ready = _prepare(job, how, listener, waits=False)
         if not ready:
             return Submitted(str(run.root), None)
         runner, work, _ = ready
@@ -80,39 +80,42 @@ def submit_job(job: Job, how: How, watcher: Watcher) -> Submitted:
 
 
 def _prepare(
-    job: Job, how: How, watcher: Watcher, waits: bool
-) -> tuple[RunFolder, tuple[Runner, Work, Plan] | None]:
+    job: Job, how: LaunchOptions, listener: ProgressListener, waits: bool
+) -> tuple[RunFolder, tuple[Runner, GraphSpec, Plan] | None]:
     options = BeamOptions.parse(how.beam_options)
-    checked = check(job, watcher.note)
+    checked = check(job)
     run = opening.choose_run(checked, how.run_id)
     if _is_finished(run, how):
-        watcher.note(f"The run {run.root} has finished already.")
+        listener.tell(f"The run {run.root} has finished already.")
         if checked.experiment and logging_fault(run, checked.experiment.name):
             checked.experiment.log(run)
         return run, None
-    planned = plan(checked, watcher.note)
+    planned = plan(checked)
     runner = choose_runner(planned, options, how.workers, how.owns_process)
     if not (waits or runner.outlives_launcher):
         raise JobError("--no-wait is for a runner that goes on by itself, such as DataflowRunner.")
-    for note in runner.notes:
-        watcher.note(note)
+    for message in (*planned.aliases, *runner.warnings):
+        listener.tell(message)
+    # The summary has them too, but by then the calls are paid for.
+    for note in planned.notes if checked.suite.models or not waits else ():
+        listener.tell(f"Note: {note.message}")
     if runner.is_dry_run:
         if waits:
             raise JobError("A dry run has no result to give. Use the command: steelyard run.")
-        return run, (runner, _work(planned, opening.Opened(run, 0, []), how), planned)
+        return run, (runner, _work(planned, opening.OpenedRun(run, 0, []), how), planned)
     is_new = not run.record.exists()
     work = _work(planned, opening.open_run(run, planned, how.retry_failed), how)
     if not is_new:
         chunks = len(planned.chunking.chunks)
-        watcher.note(f"Continuing {run.root}: {len(work.chunks):,} of {chunks:,} chunks are left.")
+        listener.tell(f"Continuing {run.root}: {len(work.chunks):,} of {chunks:,} chunks are left.")
     if not work.chunks:
-        work.finishing.finish(checkpoints.Written())
+        work.finalizer.finish(checkpoints.WrittenParts())
         return run, None
-    compact_replies(work.terms.launch, checked.lineup.models)
+    compact_replies(work.config.launch, checked.suite.models)
     return run, (runner, work, planned)
 
 
-def _is_finished(run: RunFolder, how: How) -> bool:
+def _is_finished(run: RunFolder, how: LaunchOptions) -> bool:
     if how.retry_failed and how.run_id is None:
         raise JobError("--retry-failed needs the --run-id of the run whose failed rows are meant.")
     if how.retry_failed and not run.record.exists():
@@ -122,36 +125,37 @@ def _is_finished(run: RunFolder, how: How) -> bool:
     return run.success.exists() and not (how.retry_failed and opening.has_failed_rows(run))
 
 
-def _work(planned: Plan, opened: opening.Opened, how: How) -> Work:
-    checked: Checked = planned.checked
+def _work(planned: Plan, opened: opening.OpenedRun, how: LaunchOptions) -> GraphSpec:
+    checked: CheckedJob = planned.checked
     job, run, chunks = checked.job, opened.run, planned.chunking.chunks
     launch = Launch(run.work, run.prefix / SHARED_FOLDER)
     indexes = [chunk.index for chunk in chunks]
     left = checkpoints.work_left(indexes, opened.done)
     pointer = opening.pointer_to(run, checked)
-    return Work(
+    return GraphSpec(
         [(chunk, left[chunk.index]) for chunk in chunks if chunk.index in left],
         planned.reader,
-        Terms(launch, checked.lineup.limits(), job.budget, opened.round, how.leases),
+        SessionConfig(launch, checked.suite.limits(), job.budget, opened.round, how.leases),
         job.output_format,
         job.dataset.slices,
         job.dataset.cluster,
-        Finishing(
+        Finalizer(
             run,
             launch,
-            checked.lineup,
+            checked.suite,
             indexes,
             job.gates,
             job.max_failure_rate,
             pointer,
+            planned.notes,
             how.export,
             checked.experiment,
         ),
     )
 
 
-def _follow(runner: Runner, work: Work, planned: Plan, watcher: Watcher) -> None:
-    launch = work.terms.launch
+def _follow(runner: Runner, work: GraphSpec, planned: Plan, listener: ProgressListener) -> None:
+    launch = work.config.launch
     outcome: queue.Queue[SteelyardError | None] = queue.Queue()
 
     def run() -> None:
@@ -164,30 +168,33 @@ def _follow(runner: Runner, work: Work, planned: Plan, watcher: Watcher) -> None
     thread = threading.Thread(target=run, name="steelyard-runner", daemon=True)
     try:
         thread.start()
-        _watch(work, planned, outcome, watcher)
+        _watch(work, planned, outcome, listener)
     except BaseException as error:
         reason = error if isinstance(error, SteelyardError) else RunError("Interrupted.")
         with contextlib.suppress(SteelyardError):
             launch.stop(reason)
         Session.end(launch, reason)
-        thread.join(_BEATS_TO_STOP * launch.beat)
+        thread.join(_BEATS_TO_STOP * launch.heartbeat_seconds)
         raise
     finally:
-        watcher.close()
+        listener.close()
         runner.close()
         Session.end(launch)
 
 
 def _watch(
-    work: Work, planned: Plan, outcome: "queue.Queue[SteelyardError | None]", watcher: Watcher
+    work: GraphSpec,
+    planned: Plan,
+    outcome: "queue.Queue[SteelyardError | None]",
+    listener: ProgressListener,
 ) -> None:
     """A runner may hide one worker's error until the others end, so the stop file is read too."""
-    launch, chunking = work.terms.launch, planned.chunking
+    launch, chunking = work.config.launch, planned.chunking
     statuses = Statuses(launch.work)
     done_before = round(chunking.rows * (1 - len(work.chunks) / len(chunking.chunks)))
     while True:
         with contextlib.suppress(queue.Empty):
-            if error := outcome.get(timeout=launch.beat):
+            if error := outcome.get(timeout=launch.heartbeat_seconds):
                 raise launch.stopped() or error
             return
         if error := launch.stopped():
@@ -197,5 +204,5 @@ def _watch(
         rows = done_before + sum(status.rows for status in own)
         usage = sum((status.usage for status in every), Usage())
         trouble = next((status.trouble for status in own if status.trouble), None)
-        is_priced = planned.checked.lineup.is_priced
-        watcher.update(Progress(rows, chunking.rows, usage, is_priced, trouble))
+        is_priced = planned.checked.suite.is_priced
+        listener.update(Progress(rows, chunking.rows, usage, is_priced, trouble))

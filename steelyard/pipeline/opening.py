@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from steelyard.core.errors import JobError
 from steelyard.core.version import VERSION
 from steelyard.pipeline.job_file import as_document
-from steelyard.pipeline.plan import Checked, Plan
-from steelyard.results import checkpoints
-from steelyard.results.record import InputRecord, MetricRecord, RunRecord
+from steelyard.pipeline.plan import CheckedJob, Plan
+from steelyard.results.aggregation import checkpoints
+from steelyard.results.stored.record import InputRecord, MetricRecord, RunRecord
 from steelyard.storage.location import Location, in_parallel
 from steelyard.storage.run_folder import SHARED_FOLDER, RunFolder, read_json, write_json
 
@@ -18,14 +18,14 @@ _RUN_ID = re.compile(r"[^\W_][\w.:+=@ -]{0,199}")
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedRun:
     run: RunFolder
     round: int
     """How often its failed rows have been tried again."""
     done: list[checkpoints.Marker]
 
 
-def choose_run(checked: Checked, run_id: str | None) -> RunFolder:
+def choose_run(checked: CheckedJob, run_id: str | None) -> RunFolder:
     prefix = Location.parse(checked.job.output)
     if run_id is None:
         pointers = sorted(_pointers(checked).children(), key=lambda entry: -entry.modified)
@@ -49,7 +49,7 @@ def new_run_id() -> str:
     return f"evaluation_{datetime.now(UTC):%Y-%m-%dT%H-%M-%S.%fZ}"
 
 
-def pointer_to(run: RunFolder, checked: Checked) -> Location:
+def pointer_to(run: RunFolder, checked: CheckedJob) -> Location:
     return _pointers(checked) / run.id
 
 
@@ -59,7 +59,7 @@ def has_failed_rows(run: RunFolder) -> bool:
     return any(outcome["failed"] for outcome in outcomes)
 
 
-def open_run(run: RunFolder, plan: Plan, retry_failed: bool) -> Opened:
+def open_run(run: RunFolder, plan: Plan, retry_failed: bool) -> OpenedRun:
     """Each step is safe to repeat, so a kill between any two loses nothing."""
     checked, state_file = plan.checked, run.work / "state.json"
     if not run.record.exists():
@@ -81,19 +81,19 @@ def open_run(run: RunFolder, plan: Plan, retry_failed: bool) -> Opened:
         )
         run.summary.remove()
         run.report.remove()
-    return Opened(run, round_, [] if is_recut else checkpoints.done_parts(run))
+    return OpenedRun(run, round_, [] if is_recut else checkpoints.done_parts(run))
 
 
-def _pointers(checked: Checked) -> Location:
+def _pointers(checked: CheckedJob) -> Location:
     """Finding a run by these takes one listing, however many runs the prefix holds."""
     return Location.parse(checked.job.output) / SHARED_FOLDER / "unfinished" / checked.fingerprint
 
 
-def _is_same(run: RunFolder, checked: Checked) -> bool:
+def _is_same(run: RunFolder, checked: CheckedJob) -> bool:
     return run.record.exists() and RunRecord.load(run).fingerprint == checked.fingerprint
 
 
-def _refuse_changes(run: RunFolder, checked: Checked) -> None:
+def _refuse_changes(run: RunFolder, checked: CheckedJob) -> None:
     stored = RunRecord.load(run).fingerprint.split("-")
     parts = zip(checked.parts_of_identity.items(), stored, strict=True)
     if changed := [name for (name, now), then in parts if not now.startswith(then)]:
@@ -116,5 +116,5 @@ def _record(plan: Plan) -> RunRecord:
         slices=dataset.slices,
         cluster=dataset.cluster,
         partial=bool(dataset.limit or dataset.sample),
-        metrics={metric.name: MetricRecord.of(metric) for metric in checked.lineup.metrics},
+        metrics={metric.name: MetricRecord.of(metric) for metric in checked.suite.metrics},
     )

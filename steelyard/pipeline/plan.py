@@ -1,37 +1,35 @@
 """A job, checked against its data and cut into work. Nothing is written or called."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from steelyard.core.batch import Batch
 from steelyard.core.job import Job
+from steelyard.core.notes import Note, Notes
 from steelyard.core.settings import digest
+from steelyard.datasets.chunking import Chunking, cut
+from steelyard.datasets.formats.source import InputFile
+from steelyard.datasets.listing import list_files
+from steelyard.datasets.reading import Reader
+from steelyard.datasets.survey import Survey, survey
 from steelyard.metrics.learned.base import LearnedMetric
-from steelyard.metrics.lineup import Lineup
 from steelyard.metrics.python_function import PythonMetric
-from steelyard.pipeline.columns import Seen, expected_columns, settle
+from steelyard.pipeline.columns import DatasetColumns, expected_columns, settle
+from steelyard.results.aggregation.tally import Tally
 from steelyard.results.experiments import Experiment
-from steelyard.results.gates import check_gates
-from steelyard.results.tally import Tally
-from steelyard.storage.chunking import Chunking, cut
-from steelyard.storage.formats.source import InputFile
-from steelyard.storage.listing import list_files
-from steelyard.storage.reading import Reader
-from steelyard.storage.survey import Survey, survey
-
-Note = Callable[[str], None]
-"""Tells the user of a choice that was made for them."""
+from steelyard.results.gates.outcomes import check_gates
+from steelyard.scoring.suite import MetricSuite
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedJob:
     """What is known without reading a row: enough to recognise a run."""
 
     job: Job
-    lineup: Lineup
+    suite: MetricSuite
     files: list[InputFile]
-    experiment: Experiment | None = None
+    experiment: Experiment | None
+    notes: list[Note]
 
     @cached_property
     def parts_of_identity(self) -> dict[str, str]:
@@ -43,7 +41,7 @@ class Checked:
             "dataset settings": digest(
                 job.dataset.model_dump(exclude={"uris"}, exclude_defaults=True)
             ),
-            "metrics or models": digest(self.lineup.identity()),
+            "metrics or models": digest(self.suite.identity()),
             "settings": digest(job.model_dump(include=rest, exclude_defaults=True)),
         }
 
@@ -54,10 +52,14 @@ class Checked:
 
 @dataclass(frozen=True)
 class Plan:
-    checked: Checked
+    checked: CheckedJob
     survey: Survey
     chunking: Chunking
     reader: Reader
+    aliases: list[str]
+    """A sentence for each column that is read under a field's other name."""
+    notes: list[Note]
+    """On the whole job, those of `checked` among them."""
 
     @property
     def layout(self) -> str:
@@ -69,20 +71,26 @@ class Plan:
         return digest([chunks, vars(self.reader)])
 
 
-def check(job: Job, note: Note) -> Checked:
-    lineup = Lineup.of(job)
-    traits = {metric.name: metric.traits for metric in lineup.metrics}
-    check_gates(job.gates, traits, job.dataset.slices, named=job.name is not None)
-    return Checked(job, lineup, list_files(job.dataset, note), Experiment.of(job, lineup))
+def check(job: Job) -> CheckedJob:
+    with Notes().collecting() as notes:
+        suite = MetricSuite.of(job)
+        traits = {metric.name: metric.traits for metric in suite.metrics}
+        check_gates(job.gates, traits, job.dataset.slices, named=job.name is not None)
+        files, experiment = list_files(job.dataset), Experiment.of(job, suite)
+    return CheckedJob(job, suite, files, experiment, notes.on_whole_job())
 
 
-def plan(checked: Checked, note: Note) -> Plan:
-    dataset, lineup = checked.job.dataset, checked.lineup
-    look = survey(checked.files, expected_columns(dataset, lineup))
-    columns = settle(dataset, lineup, Seen(look.sample, look.further_rows), note)
-    if dataset.slices and not (dataset.limit or dataset.sample):
-        # Refuses a column of too many values, if the sample shows that, before anything is paid.
-        Tally().merge(Tally.of(Batch(look.sample, []), {}, dataset.slices, None))
-    may_be_slow = any(isinstance(m, PythonMetric | LearnedMetric) for m in lineup.metrics)
-    chunking = cut(look, dataset, bool(lineup.models), columns.id is not None, may_be_slow)
-    return Plan(checked, look, chunking, Reader(columns.mapping, columns.id, chunking.batch_rows))
+def plan(checked: CheckedJob) -> Plan:
+    dataset, suite = checked.job.dataset, checked.suite
+    with Notes().collecting() as notes:
+        look = survey(checked.files, expected_columns(dataset, suite))
+        columns = settle(dataset, suite, DatasetColumns(look.sample, look.further_rows))
+        if dataset.slices and not (dataset.limit or dataset.sample):
+            # Refuses a column of too many values, if the sample shows that, before any payment.
+            Tally().merge(Tally.of(Batch(look.sample, []), {}, dataset.slices, None))
+        may_be_slow = any(isinstance(m, PythonMetric | LearnedMetric) for m in suite.metrics)
+        chunking = cut(look, dataset, bool(suite.models), columns.id is not None, may_be_slow)
+    reader = Reader(columns.mapping, columns.id, chunking.batch_rows)
+    return Plan(
+        checked, look, chunking, reader, columns.aliases, checked.notes + notes.on_whole_job()
+    )

@@ -28,10 +28,10 @@ class Progress:
     trouble: str | None
 
 
-class Watcher:
+class ProgressListener:
     """Shows nothing."""
 
-    def note(self, message: str) -> None:
+    def tell(self, message: str) -> None:
         """A choice that was made for the user, or a step that they should know of."""
 
     def update(self, progress: Progress) -> None: ...
@@ -39,17 +39,20 @@ class Watcher:
     def close(self) -> None: ...
 
 
-class TerminalWatcher(Watcher):
+class TerminalProgress(ProgressListener):
     """Writes to stderr."""
 
     def __init__(self) -> None:
         self._history: deque[tuple[float, int]] = deque()
         self._live: Live | None = None
+        self._told: set[str] = set()
         self._silence = _FIRST_LINE_SECONDS
         self._last_line = time.monotonic()
 
-    def note(self, message: str) -> None:
-        say(message)
+    def tell(self, message: str) -> None:
+        if message not in self._told:
+            self._told.add(message)
+            say(message)
 
     def update(self, progress: Progress) -> None:
         now = time.monotonic()

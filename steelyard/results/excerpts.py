@@ -5,7 +5,7 @@ from typing import Any
 
 from steelyard.core.values import Row, column_values, for_prompt
 from steelyard.results.display import shortened
-from steelyard.results.record import RunRecord
+from steelyard.results.stored.record import RunRecord
 
 LONGEST_TEXT = 2000
 

@@ -13,9 +13,9 @@ from typing import Any, Self
 from steelyard.core.errors import JobError, SteelyardError, import_extra
 from steelyard.core.job import Job
 from steelyard.core.version import VERSION
-from steelyard.metrics.asking import judge_of
-from steelyard.metrics.lineup import Lineup
-from steelyard.results.summary import Summary
+from steelyard.results.aggregation.summary import Summary
+from steelyard.scoring.scorer import judge_of
+from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import RunFolder, read_json, write_json
 
@@ -37,7 +37,7 @@ class Experiment:
     """Either is left to the SDK, and so to `aiplatform.init`, where it is None."""
 
     @classmethod
-    def of(cls, job: Job, lineup: Lineup) -> Self | None:
+    def of(cls, job: Job, suite: MetricSuite) -> Self | None:
         """Raises `JobError` for what can be known to be wrong before the run."""
         if job.experiment is None:
             return None
@@ -52,7 +52,7 @@ class Experiment:
         # Gemini has a global endpoint, and Experiments has none.
         location = os.environ.get("GOOGLE_CLOUD_LOCATION", "").removeprefix("global")
         project = os.environ.get("GOOGLE_CLOUD_PROJECT")
-        return cls(job.experiment, _parameters(job, lineup), project or None, location or None)
+        return cls(job.experiment, _parameters(job, suite), project or None, location or None)
 
     def log(self, run: RunFolder) -> None:
         """Raises nothing, and gives up in time: the run is complete without it."""
@@ -99,13 +99,13 @@ def _receipt(run: RunFolder) -> Location:
     return run.work / "experiment.json"
 
 
-def _parameters(job: Job, lineup: Lineup) -> Values:
+def _parameters(job: Job, suite: MetricSuite) -> Values:
     found: dict[str, Any] = {"name": job.name, "steelyard_version": VERSION}
     found["dataset"] = ", ".join(job.dataset.uris)
     found |= job.dataset.model_dump(include={"limit", "sample"})
-    found |= {f"{metric.name}/signature": metric.signature for metric in lineup.metrics}
-    found |= {f"{metric.name}/judge": judge_of(metric).label for metric in lineup.judged}
-    for generator in lineup.generators:
+    found |= {f"{metric.name}/signature": metric.signature for metric in suite.metrics}
+    found |= {f"{metric.name}/judge": judge_of(metric).label for metric in suite.judged}
+    for generator in suite.generators:
         own = generator.model_dump(include={"prompt_template", "system_instruction"})
         own |= {"model": generator.model.label, "temperature": generator.model.temperature}
         found |= {f"{generator.name}/{key}": value for key, value in own.items()}

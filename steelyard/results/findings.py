@@ -51,12 +51,16 @@ def failure_caveat(metric: Mapping[str, Any]) -> str | None:
     return None
 
 
-def failure_notes(summary: Mapping[str, Any]) -> Iterator[str]:
+def failure_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     for kind, rows, example, names in failure_causes(summary):
         yield f"{', '.join(names)}: {counted(rows, 'row')} failed as {kind}. Example: {example}"
     for name, own in summary["metrics"].items():
         if caveat := failure_caveat(own):
             yield f"{name}: {caveat}"
+
+
+def note_lines(summary: Mapping[str, Any]) -> list[str]:
+    return [f"Note: {note['message']}" for note in summary.get("notes", ())]
 
 
 def slice_tests(comparison: Mapping[str, Any]) -> list[SliceTest]:

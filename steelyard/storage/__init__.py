@@ -1,1 +1,1 @@
-"""File formats, chunks and the run's folder, over fsspec."""
+"""Files on any store: locations, packs, and the layout of a run's folder."""

@@ -47,7 +47,7 @@ class Launch:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
-    def beat(self) -> float:
+    def heartbeat_seconds(self) -> float:
         """Seconds between writes of one file. Cloud Storage allows one a second."""
         return 0.4 if self.work.is_local else 1.5
 

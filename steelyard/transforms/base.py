@@ -7,7 +7,7 @@ from typing import Any
 import apache_beam as beam
 
 from steelyard.core.batch import Batch
-from steelyard.models.session import Session, Terms
+from steelyard.scoring.session import Session, SessionConfig
 
 _USUAL_ROW_BYTES = 1000
 
@@ -32,11 +32,11 @@ class SessionFn(beam.DoFn):
 
     session: Session
 
-    def __init__(self, terms: Terms) -> None:
-        self._terms = terms
+    def __init__(self, config: SessionConfig) -> None:
+        self._config = config
 
     def setup(self) -> None:
-        self.session = Session.join(self._terms)
+        self.session = Session.join(self._config)
 
     def teardown(self) -> None:
         self.session.leave()

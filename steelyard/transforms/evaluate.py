@@ -18,10 +18,10 @@ from steelyard.core.job import DEFAULT_OUTPUT, MetricChoice, Scoring
 from steelyard.core.scores import Failure, FailureKind
 from steelyard.core.values import Row, column_values
 from steelyard.metrics.base import with_computed
-from steelyard.metrics.lineup import Lineup
-from steelyard.models.memory import compact_replies
-from steelyard.models.session import Terms
-from steelyard.results.rows import row_dicts
+from steelyard.models.cache import compact_replies
+from steelyard.results.stored.rows import row_dicts
+from steelyard.scoring.session import SessionConfig
+from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.launch import Launch
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER
@@ -61,14 +61,14 @@ class Evaluate(beam.PTransform):
         super().__init__()
         self._settings = {"metrics": metrics, "judge": judge, **settings}
         scoring = Scoring.parse(self._settings)
-        self._lineup, self._budget = Lineup.of(scoring), scoring.budget
+        self._suite, self._budget = MetricSuite.of(scoring), scoring.budget
         self._prefix = Location.parse(work_dir)
         self._columns, self._id = dict(columns or {}), id
-        self._lineup.check_mapping(self._columns)
+        self._suite.check_mapping(self._columns)
 
     def expand(self, rows: Any) -> Any:
-        lineup = self._lineup
-        least_bytes = _BATCH_BYTES // (_CALLED_BATCH_ROWS if lineup.models else BATCH_ROWS)
+        suite = self._suite
+        least_bytes = _BATCH_BYTES // (_CALLED_BATCH_ROWS if suite.models else BATCH_ROWS)
 
         def weight(row: Encoded) -> int:
             return max(len(row), least_bytes) if isinstance(row, bytes) else least_bytes
@@ -79,15 +79,15 @@ class Evaluate(beam.PTransform):
             | "Gather" >> beam.BatchElements(_BATCH_BYTES, _BATCH_BYTES, element_size_fn=weight)
             | "Batch" >> beam.ParDo(_BatchFn(self._columns, self._id)).with_output_types(Batch)
         )
-        if lineup.models:
-            batches |= "Score" >> ScoreBatches(lineup, self._terms(rows.pipeline))
+        if suite.models:
+            batches |= "Score" >> ScoreBatches(suite, self._config(rows.pipeline))
         else:
-            compute = beam.Map(with_computed, lineup.computed)
+            compute = beam.Map(with_computed, suite.computed)
             batches |= "Score" >> compute.with_output_types(Batch)
-        names = [metric.name for metric in lineup.metrics]
+        names = [metric.name for metric in suite.metrics]
         return batches | "Rows" >> beam.FlatMap(_scored_rows, names).with_output_types(Row)
 
-    def _terms(self, pipeline: Any) -> Terms:
+    def _config(self, pipeline: Any) -> SessionConfig:
         if self._prefix.is_local and "Dataflow" in type(pipeline.runner).__name__:
             raise JobError(
                 f"work_dir is {self._prefix}, which Dataflow's workers cannot share, so each "
@@ -97,8 +97,8 @@ class Evaluate(beam.PTransform):
         launch = Launch(shared / "pipelines" / uuid.uuid4().hex, shared)
         # A store that cannot be written is reported now, not after the first paid calls.
         (launch.work / "started").write(b"")
-        compact_replies(launch, self._lineup.models)
-        return Terms(launch, self._lineup.limits(), self._budget)
+        compact_replies(launch, self._suite.models)
+        return SessionConfig(launch, self._suite.limits(), self._budget)
 
 
 def _encode(row: Any) -> Encoded:

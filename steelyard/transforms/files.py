@@ -7,14 +7,14 @@ import apache_beam as beam
 
 from steelyard.core.batch import Batch
 from steelyard.core.errors import RunError
-from steelyard.metrics.lineup import Lineup
-from steelyard.models.session import Terms
-from steelyard.results import checkpoints
-from steelyard.results.checkpoints import Written
-from steelyard.results.finishing import Finishing
-from steelyard.results.rows import encode_jsonl, encode_parquet
-from steelyard.results.tally import Tally
-from steelyard.storage.reading import Chunk, Reader
+from steelyard.datasets.reading import Chunk, Reader
+from steelyard.results.aggregation import checkpoints
+from steelyard.results.aggregation.checkpoints import WrittenParts
+from steelyard.results.aggregation.tally import Tally
+from steelyard.results.finalizer import Finalizer
+from steelyard.results.stored.rows import encode_jsonl, encode_parquet
+from steelyard.scoring.session import SessionConfig
+from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.run_folder import RunFolder
 from steelyard.transforms.base import SessionFn
 
@@ -22,8 +22,8 @@ _ENCODERS = {"jsonl": encode_jsonl, "parquet": encode_parquet}
 
 
 class ReadChunksFn(SessionFn):
-    def __init__(self, terms: Terms, reader: Reader) -> None:
-        super().__init__(terms)
+    def __init__(self, config: SessionConfig, reader: Reader) -> None:
+        super().__init__(config)
         self._reader = reader
 
     def process(self, assignment: tuple[Chunk, frozenset[int]]) -> Iterator[Batch]:
@@ -42,19 +42,19 @@ class WriteRowsFn(SessionFn):
 
     def __init__(
         self,
-        terms: Terms,
+        config: SessionConfig,
         run: RunFolder,
-        lineup: Lineup,
+        suite: MetricSuite,
         output_format: str,
         slices: Sequence[str],
         cluster: str | None,
     ) -> None:
-        super().__init__(terms)
+        super().__init__(config)
         self._run, self._format, self._slices, self._cluster = run, output_format, slices, cluster
-        self._traits = {metric.name: metric.traits for metric in lineup.everything}
-        self._names = [metric.name for metric in lineup.metrics]
+        self._traits = {metric.name: metric.traits for metric in suite.everything}
+        self._names = [metric.name for metric in suite.metrics]
 
-    def process(self, batch: Batch) -> Iterator[tuple[str, Written]]:
+    def process(self, batch: Batch) -> Iterator[tuple[str, WrittenParts]]:
         with self.guarded():
             tally = Tally.of(batch, self._traits, self._slices, self._cluster)
             shown = replace(batch, scores={name: batch.scores[name] for name in self._names})
@@ -71,29 +71,29 @@ class WriteRowsFn(SessionFn):
 class MergeFn(beam.CombineFn):
     """Every metric, overall and by slice, in one accumulator."""
 
-    def create_accumulator(self) -> Written:
-        return Written()
+    def create_accumulator(self) -> WrittenParts:
+        return WrittenParts()
 
-    def add_input(self, accumulator: Written, written: Written) -> Written:
+    def add_input(self, accumulator: WrittenParts, written: WrittenParts) -> WrittenParts:
         return accumulator.merge(written)
 
-    def merge_accumulators(self, accumulators: Iterable[Written]) -> Written:
-        merged = Written()
+    def merge_accumulators(self, accumulators: Iterable[WrittenParts]) -> WrittenParts:
+        merged = WrittenParts()
         for accumulator in accumulators:
             merged.merge(accumulator)
         return merged
 
-    def extract_output(self, accumulator: Written) -> Written:
+    def extract_output(self, accumulator: WrittenParts) -> WrittenParts:
         return accumulator
 
 
 class FinalizeFn(SessionFn):
     """On a worker, because a cloud launcher does not wait for its job."""
 
-    def __init__(self, terms: Terms, finishing: Finishing) -> None:
-        super().__init__(terms)
-        self._finishing = finishing
+    def __init__(self, config: SessionConfig, finalizer: Finalizer) -> None:
+        super().__init__(config)
+        self._finalizer = finalizer
 
-    def process(self, keyed: tuple[str, Written]) -> None:
+    def process(self, keyed: tuple[str, WrittenParts]) -> None:
         with self.guarded():
-            self._finishing.finish(keyed[1])
+            self._finalizer.finish(keyed[1])

@@ -10,10 +10,10 @@ from apache_beam.io.components.adaptive_throttler import ThrottlingSignaler
 from apache_beam.utils.windowed_value import WindowedValue
 
 from steelyard.core.batch import Batch
-from steelyard.metrics import asking
 from steelyard.metrics.base import with_computed
-from steelyard.metrics.lineup import Lineup
-from steelyard.models.session import Terms
+from steelyard.scoring import scorer
+from steelyard.scoring.session import SessionConfig
+from steelyard.scoring.suite import MetricSuite
 from steelyard.transforms.base import SessionFn
 
 _POLL_SECONDS = 0.05
@@ -23,33 +23,33 @@ _MOST_ROWS_HELD = 20_000
 
 
 class ScoreBatches(beam.PTransform):
-    def __init__(self, lineup: Lineup, terms: Terms) -> None:
+    def __init__(self, suite: MetricSuite, config: SessionConfig) -> None:
         super().__init__()
-        self._lineup, self._terms = lineup, terms
+        self._suite, self._config = suite, config
 
     def expand(self, batches: Any) -> Any:
-        lineup = self._lineup
+        suite = self._suite
         steps = [
-            ("GenerateResponses", _GenerateFn, lineup.generators),
-            ("ComputeScores", _ComputeFn, lineup.computed),
-            ("JudgeScores", _JudgeFn, lineup.judged),
+            ("GenerateResponses", _GenerateFn, suite.generators),
+            ("ComputeScores", _ComputeFn, suite.computed),
+            ("JudgeScores", _JudgeFn, suite.judged),
         ]
         for name, step, members in steps:
             if members:
-                batches |= name >> beam.ParDo(step(self._terms, lineup)).with_output_types(Batch)
+                batches |= name >> beam.ParDo(step(self._config, suite)).with_output_types(Batch)
         return batches
 
 
 class _LineupFn(SessionFn):
-    def __init__(self, terms: Terms, lineup: Lineup) -> None:
-        super().__init__(terms)
-        self._lineup = lineup
+    def __init__(self, config: SessionConfig, suite: MetricSuite) -> None:
+        super().__init__(config)
+        self._suite = suite
 
 
 class _ComputeFn(_LineupFn):
     def process(self, batch: Batch) -> Iterator[Batch]:
         with self.guarded():
-            batch = with_computed(batch, self._lineup.computed)
+            batch = with_computed(batch, self._suite.computed)
         yield batch
 
 
@@ -66,7 +66,7 @@ class _CallingFn(_LineupFn):
     def start_bundle(self) -> None:
         self._in_flight: dict[concurrent.futures.Future[Batch], WindowedValue] = {}
         self._started = self._finished = 0
-        self._enough = 2 * sum(limits.concurrency for limits in self._terms.limits.values())
+        self._enough = 2 * sum(limits.concurrency for limits in self._config.limits.values())
         self._signaler = ThrottlingSignaler("steelyard")
         with self.guarded():
             self._work_a_row = self.connect()
@@ -119,20 +119,20 @@ class _GenerateFn(_CallingFn):
                 generator,
                 self.session.client(generator.model, "always" if generator.reuse else "never"),
             )
-            for generator in self._lineup.generators
+            for generator in self._suite.generators
         ]
         return len(self._clients)
 
     def work(self, batch: Batch) -> Coroutine[Any, Any, Batch]:
-        return asking.generate(batch, self._clients, self.row_done)
+        return scorer.generate(batch, self._clients, self.row_done)
 
 
 class _JudgeFn(_CallingFn):
     def connect(self) -> int:
-        reuse: Any = "always" if self._lineup.reuse else "afresh"
-        judged = self._lineup.judged
-        self._clients = [(m, self.session.client(asking.judge_of(m), reuse)) for m in judged]
+        reuse: Any = "always" if self._suite.reuse else "afresh"
+        judged = self._suite.judged
+        self._clients = [(m, self.session.client(scorer.judge_of(m), reuse)) for m in judged]
         return len(self._clients)
 
     def work(self, batch: Batch) -> Coroutine[Any, Any, Batch]:
-        return asking.judge(batch, self._clients, self.row_done)
+        return scorer.judge(batch, self._clients, self.row_done)

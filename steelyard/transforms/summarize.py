@@ -13,10 +13,10 @@ from steelyard.core.job import MetricChoice, Scoring
 from steelyard.core.scores import Failure, Score, Scores
 from steelyard.core.values import Row
 from steelyard.metrics.base import with_computed
-from steelyard.metrics.generation import LATENCY
-from steelyard.metrics.lineup import Lineup
-from steelyard.results.summary import Summary, summarize
-from steelyard.results.tally import Tally
+from steelyard.results.aggregation.summary import Summary, summarize
+from steelyard.results.aggregation.tally import Tally
+from steelyard.scoring.generation import LATENCY
+from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.run_folder import FORMAT
 from steelyard.transforms.evaluate import BATCH_ROWS, Evaluate
 
@@ -50,14 +50,14 @@ class Summarize(beam.PTransform):
         if source is None and "metrics" not in self._settings:
             raise JobError("These rows come from no Evaluate, so Summarize needs their metrics.")
         settings, columns = (source._settings, source._columns) if source else ({}, {})
-        lineup = Lineup.of(Scoring.parse(settings | self._settings))
-        counter = _Counter(lineup, dict(self._columns or columns), self._slices, self._cluster)
+        suite = MetricSuite.of(Scoring.parse(settings | self._settings))
+        counter = _Counter(suite, dict(self._columns or columns), self._slices, self._cluster)
         return (
             scored
             | "Gather" >> beam.BatchElements(BATCH_ROWS, BATCH_ROWS)
             | "Tally" >> beam.Map(counter.tally).with_output_types(Any)
             # A default for no rows needs a side input, for which Dask would score every row twice.
-            | "Merge" >> beam.CombineGlobally(_MergeFn(lineup)).without_defaults()
+            | "Merge" >> beam.CombineGlobally(_MergeFn(suite)).without_defaults()
         )
 
 
@@ -76,25 +76,25 @@ def _evaluate_before(rows: Any) -> Evaluate | None:
 
 @dataclass(frozen=True)
 class _Counter:
-    lineup: Lineup
+    suite: MetricSuite
     columns: Mapping[str, str]
     slices: Sequence[str]
     cluster: str | None
 
     def tally(self, rows: list[Row]) -> Tally:
-        lineup = self.lineup
-        made = {g.name: [_generated(row, g.name) for row in rows] for g in lineup.generators}
+        suite = self.suite
+        made = {g.name: [_generated(row, g.name) for row in rows] for g in suite.generators}
         inputs, ids = [row["input"] for row in rows], [row["id"] for row in rows]
         batch = Batch(inputs, ids, self.columns, generated=made)
         scores = {name: _latencies(name, column) for name, column in made.items()}
-        scores |= {m.name: Scores.of([_score(row, m.name) for row in rows]) for m in lineup.metrics}
+        scores |= {m.name: Scores.of([_score(row, m.name) for row in rows]) for m in suite.metrics}
         # A row does not carry the counts that a corpus score sums, and they are cheap to make.
-        corpus = [metric for metric in lineup.computed if metric.traits.kind == "corpus"]
+        corpus = [metric for metric in suite.computed if metric.traits.kind == "corpus"]
         for name, again in with_computed(batch, corpus).scores.items():
             if again.failures.keys() - scores[name].failures.keys():
                 raise RunError(f"The corpus score of '{name}' needs each row's `input` unchanged.")
             scores[name] = replace(scores[name], counts=again.failing(scores[name].failures).counts)
-        traits = {metric.name: metric.traits for metric in lineup.everything}
+        traits = {metric.name: metric.traits for metric in suite.everything}
         return Tally.of(replace(batch, scores=scores), traits, self.slices, self.cluster)
 
 
@@ -127,8 +127,8 @@ def _own_key(generator: str, key: str) -> str:
 
 
 class _MergeFn(beam.CombineFn):
-    def __init__(self, lineup: Lineup) -> None:
-        self._lineup = lineup
+    def __init__(self, suite: MetricSuite) -> None:
+        self._suite = suite
 
     def create_accumulator(self) -> Tally:
         return Tally()
@@ -144,4 +144,4 @@ class _MergeFn(beam.CombineFn):
         return merged
 
     def extract_output(self, accumulator: Tally) -> Summary:
-        return {"format": FORMAT} | summarize(accumulator, self._lineup.everything)
+        return {"format": FORMAT} | summarize(accumulator, self._suite.everything)

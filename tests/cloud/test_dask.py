@@ -37,7 +37,7 @@ class Cluster:
             self.workers.append(subprocess.Popen(command, stderr=subprocess.DEVNULL))
         self.client.wait_for_workers(count, timeout=200)
         # Else the first to have imported these may finish a small job alone.
-        for module in ("steelyard.pipeline.graph", "steelyard.models.openai_chat"):
+        for module in ("steelyard.pipeline.graph", "steelyard.models.providers.openai_chat"):
             self.client.run(lambda name: importlib.import_module(name).__name__, module)
 
     def evaluate(self, job):

@@ -17,8 +17,8 @@ from google.cloud.dataflow import JobState
 
 import steelyard
 from steelyard.pipeline.job_file import build_job, read_job_file
-from steelyard.pipeline.launch import How, run_job, submit_job
-from steelyard.pipeline.progress import Watcher
+from steelyard.pipeline.launch import LaunchOptions, run_job, submit_job
+from steelyard.pipeline.progress import ProgressListener
 from steelyard.storage.location import Location
 from steelyard.transforms import Evaluate
 from tests.support import google_apis
@@ -47,7 +47,7 @@ def job(tmp_path, gs, server):
 
 def submit(job, flags, **how):
     built = build_job(read_job_file(job), {}, {}, {})
-    return submit_job(built, How(beam_options=flags, **how), Watcher())
+    return submit_job(built, LaunchOptions(beam_options=flags, **how), ProgressListener())
 
 
 def staged_files(submitted):
@@ -147,14 +147,14 @@ def test_a_job_that_ends_without_its_summary_is_no_success(job, dataflow):
 
 
 def test_an_interrupt_cancels_the_job(job, dataflow):
-    class Impatient(Watcher):
+    class Impatient(ProgressListener):
         def update(self, progress):
             if dataflow.jobs:
                 raise KeyboardInterrupt
 
     built = build_job(read_job_file(job), {}, {}, {})
     with pytest.raises(KeyboardInterrupt):
-        run_job(built, How(beam_options=dataflow.flags), Impatient())
+        run_job(built, LaunchOptions(beam_options=dataflow.flags), Impatient())
     assert dataflow.state == JobState.JOB_STATE_CANCELLED
 
 

@@ -63,4 +63,4 @@ def test_a_job_that_could_not_run_there_is_refused(flags, message, server, tmp_p
     job = build_job(read_job_file(write_job(tmp_path, tmp_path, server.judge())), {}, {}, {})
     # Only the choice is made: FlinkRunner would download its job server as it starts.
     with pytest.raises(steelyard.JobError, match=message):
-        choose_runner(plan(check(job, print), print), BeamOptions.parse(flags), None, False)
+        choose_runner(plan(check(job)), BeamOptions.parse(flags), None, False)

@@ -1,6 +1,6 @@
 from steelyard.core.documents import parse_document
 from steelyard.core.job import Job
-from steelyard.metrics.lineup import Lineup
+from steelyard.scoring.suite import MetricSuite
 from tests.support.docs import blocks
 
 
@@ -14,5 +14,5 @@ def test_the_job_is_valid_with_either_judge():
     job, with_a_secret = (
         parse_document(b.encode(), "job.yaml") for b in blocks("scale.md", "yaml")
     )
-    lineups = (Lineup.of(Job.parse(own)) for own in (job, job | with_a_secret))
-    assert [lineup.models[0].provider for lineup in lineups] == ["vertex", "openai"]
+    lineups = (MetricSuite.of(Job.parse(own)) for own in (job, job | with_a_secret))
+    assert [suite.models[0].provider for suite in lineups] == ["vertex", "openai"]

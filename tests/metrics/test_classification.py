@@ -1,6 +1,6 @@
 import pytest
 
-from steelyard.metrics.classification import METRICS
+from steelyard.metrics.checks.classification import METRICS
 from tests.support.scoring import inputs_of
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from steelyard.core.model_settings import Judge
 from steelyard.core.scores import Failure, FailureKind, Scores
-from steelyard.metrics import tools
+from steelyard.metrics.agents import tools
 from steelyard.metrics.base import JudgedMetric
 from steelyard.metrics.registry import build_metrics
 from steelyard.models.calls import Reply

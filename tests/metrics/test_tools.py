@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from steelyard.metrics import tool_calls, trajectory
-from steelyard.metrics.tools import METRICS
+from steelyard.metrics.agents import tool_calls, trajectory
+from steelyard.metrics.agents.tools import METRICS
 from tests.support.data import public_rows
 from tests.support.scoring import inputs_of
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from steelyard.core.errors import JobError
-from steelyard.metrics.trajectory import METRICS
+from steelyard.metrics.agents.trajectory import METRICS
 from tests.support.data import public_rows
 from tests.support.scoring import inputs_of
 

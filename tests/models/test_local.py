@@ -10,9 +10,9 @@ import pytest
 from steelyard.core.errors import RunError
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import RowError
-from steelyard.models import language_model
 from steelyard.models.calls import LabelQuestion, Message, Reply, Request
-from steelyard.models.local import LocalProvider
+from steelyard.models.local_models import language_model
+from steelyard.models.providers.local import LocalProvider
 from tests.support import recipes, tiny_models
 from tests.support.data import ROOT
 
@@ -207,7 +207,7 @@ EXITS_WITH_CALLS_WAITING = """
 import asyncio, sys, threading, time
 from steelyard.core.model_settings import Model
 from steelyard.models.calls import Message, Request
-from steelyard.models.local import LocalProvider
+from steelyard.models.providers.local import LocalProvider
 
 provider = LocalProvider(Model(provider="local", model=sys.argv[1]))
 print("torch" in sys.modules)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from steelyard.core.errors import JobError, RunError
-from steelyard.models import weights
+from steelyard.models.local_models import weights
 from tests.support import tiny_models
 from tests.support.data import ROOT
 
@@ -29,7 +29,7 @@ UNWANTED = ["pytorch_model.bin", "onnx/model.onnx", "modeling.py"]
 
 LOCATE = """
 import sys
-from steelyard.models.weights import CONFIG, VOCABULARY, WEIGHTS, RunError, locate
+from steelyard.models.local_models.weights import CONFIG, VOCABULARY, WEIGHTS, RunError, locate
 try:
     print(locate(sys.argv[1], CONFIG, VOCABULARY, WEIGHTS))
 except RunError as error:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from steelyard.core.errors import JobError
-from steelyard.results.calibration import calibrate_run
+from steelyard.results.comparison.calibration import calibrate_run
 from tests.support.stored_runs import store_run
 from tests.support.tallies import UNPARSED, given
 

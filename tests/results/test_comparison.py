@@ -6,9 +6,9 @@ import pytest
 
 from steelyard.core.errors import JobError
 from steelyard.core.scores import Score
-from steelyard.results import pairing
-from steelyard.results.comparison import compare_runs
-from steelyard.results.record import InputRecord
+from steelyard.results.comparison import pairing
+from steelyard.results.comparison.compare import compare_runs
+from steelyard.results.stored.record import InputRecord
 from tests.support.stored_runs import store_run
 from tests.support.tallies import UNPARSED, Given, given
 

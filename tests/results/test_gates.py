@@ -2,7 +2,7 @@ import pytest
 
 from steelyard.core.errors import JobError
 from steelyard.core.job import Gate
-from steelyard.results.gates import check_gates
+from steelyard.results.gates.outcomes import check_gates
 from tests.support.stored_runs import store_run
 from tests.support.tallies import UNPARSED, Given, given
 

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import steelyard
 from steelyard.core.scores import Failure, FailureKind, Score
-from steelyard.results.comparison import compare_runs
+from steelyard.results.comparison.compare import compare_runs
 from steelyard.results.report import lowest, rewrite_report, write_comparison_report
 from steelyard.results.report.page import MOST_BYTES
 from steelyard.storage.location import Location

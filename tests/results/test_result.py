@@ -2,7 +2,7 @@ import pytest
 
 from steelyard.core.errors import JobError
 from steelyard.core.scores import Score
-from steelyard.results.result import Result
+from steelyard.results.stored.result import Result
 from tests.support.stored_runs import store_run
 from tests.support.tallies import UNPARSED, given
 

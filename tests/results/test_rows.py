@@ -6,7 +6,7 @@ import pytest
 
 from steelyard.core.batch import BASELINE, RESPONSE, Batch
 from steelyard.core.scores import Failure, FailureKind, Score, Scores
-from steelyard.results.rows import encode_jsonl, encode_parquet, read_part, row_dicts
+from steelyard.results.stored.rows import encode_jsonl, encode_parquet, read_part, row_dicts
 from steelyard.storage.location import Location
 
 FAILED = Failure(FailureKind.EXHAUSTED, 'No "answer",\nsorry.')

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import steelyard
-from steelyard.results.comparison import compare_runs
+from steelyard.results.comparison.compare import compare_runs
 from tests.support.command import comparable
 from tests.support.data import write_jsonl
 from tests.support.judge_server import Text

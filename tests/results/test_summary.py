@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from steelyard.core.scores import Failure, FailureKind, Score
-from steelyard.results.summary import summarize
-from steelyard.results.tally import Tally
+from steelyard.results.aggregation.summary import summarize
+from steelyard.results.aggregation.tally import Tally
 from tests.support.tallies import UNPARSED, given, statistics_of, summary_of
 
 HARM = given(kind="defect", scale=(0, 7), direction="lower", defect_at=4, threshold="Medium")

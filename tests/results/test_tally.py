@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from steelyard.core.batch import Batch, Part
 from steelyard.core.errors import JobError, RunError
 from steelyard.core.scores import Failure, FailureKind, Score, Scores
-from steelyard.results.summary import summarize
-from steelyard.results.tally import MAX_SLICE_VALUES, Tally
+from steelyard.results.aggregation.summary import summarize
+from steelyard.results.aggregation.tally import MAX_SLICE_VALUES, Tally
 from tests.support.data import ROOT
 from tests.support.tallies import UNPARSED, given, tally_of
 
@@ -152,12 +152,12 @@ def test_the_worst_rows_follow_the_direction(direction, worst):
     merged = Tally()
     for chunk, values in enumerate(shards):
         merged.merge(tally_of(values, given(scale=None, direction=direction), part=Part(chunk)))
-    assert [shards[row.chunk][row.row] for row in merged.notes["m"].worst[:2]] == worst
+    assert [shards[row.chunk][row.row] for row in merged.details["m"].worst[:2]] == worst
 
 
 def test_a_summary_imports_no_heavy_library():
     script = (
-        "import sys, steelyard.results.gates, steelyard.cli.tables\n"
+        "import sys, steelyard.results.gates.outcomes, steelyard.cli.tables\n"
         "from tests.support.tallies import summary_of\n"
         "assert summary_of([0.1, 0.5, 0.7])['metrics']['m']['ci']\n"
         "print(sorted({'scipy', 'pandas', 'pyarrow'} & set(sys.modules)))"

@@ -7,10 +7,10 @@ import pytest
 
 from steelyard.core.scores import Scores
 from steelyard.metrics.text import formulas
-from steelyard.results.changes import Changes
-from steelyard.results.pairing import Half, Joined
-from steelyard.results.slicing import group_rows
-from steelyard.results.verdicts import paired_tests
+from steelyard.results.aggregation.slicing import group_rows
+from steelyard.results.comparison.changes import Changes
+from steelyard.results.comparison.pairing import Half, Joined
+from steelyard.results.comparison.verdicts import paired_tests
 from steelyard.stats.corrected import ClusterTotals, Judged, Labelled, corrected_mean
 from tests.support.tallies import Given, given, summary_of
 

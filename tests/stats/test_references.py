@@ -9,8 +9,8 @@ from scipy import stats
 from statsmodels.stats import contingency_tables, inter_rater, multitest, proportion
 
 from steelyard.metrics.registry import build_metrics
-from steelyard.results.calibration import calibrate_run
-from steelyard.results.comparison import compare_runs
+from steelyard.results.comparison.calibration import calibrate_run
+from steelyard.results.comparison.compare import compare_runs
 from steelyard.stats import agreement, exact, intervals, paired
 from tests.support.data import public_rows
 from tests.support.scoring import inputs_of

@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass
 
 from steelyard.core.job import Dataset
-from steelyard.storage.chunking import cut
-from steelyard.storage.listing import list_files
-from steelyard.storage.reading import Reader
-from steelyard.storage.survey import survey
+from steelyard.datasets.chunking import cut
+from steelyard.datasets.listing import list_files
+from steelyard.datasets.reading import Reader
+from steelyard.datasets.survey import survey
 
 COLUMNS = ("id", "response", "reference")
 
@@ -21,7 +21,7 @@ class Read:
 
 
 def surveyed(dataset):
-    return survey(list_files(dataset, lambda note: None), COLUMNS)
+    return survey(list_files(dataset), COLUMNS)
 
 
 def read_chunks(chunks, batch_rows, id_column=None):

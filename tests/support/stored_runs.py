@@ -5,12 +5,12 @@ import itertools
 
 from steelyard.core.batch import Batch, Part
 from steelyard.core.job import Gate
-from steelyard.results.gates import apply_gates
-from steelyard.results.record import InputRecord, MetricRecord, RunRecord
-from steelyard.results.result import Result
-from steelyard.results.rows import encode_jsonl, encode_parquet
-from steelyard.results.summary import summarize
-from steelyard.results.tally import Tally
+from steelyard.results.aggregation.summary import summarize
+from steelyard.results.aggregation.tally import Tally
+from steelyard.results.gates.outcomes import apply_gates
+from steelyard.results.stored.record import InputRecord, MetricRecord, RunRecord
+from steelyard.results.stored.result import Result
+from steelyard.results.stored.rows import encode_jsonl, encode_parquet
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import RunFolder, write_json
 from tests.support.tallies import as_scores, given

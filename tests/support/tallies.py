@@ -5,8 +5,8 @@ import numpy as np
 from steelyard.core.batch import Batch, Part
 from steelyard.core.scores import Failure, FailureKind, Scores
 from steelyard.metrics.base import Metric, Traits
-from steelyard.results.summary import summarize
-from steelyard.results.tally import Tally
+from steelyard.results.aggregation.summary import summarize
+from steelyard.results.aggregation.tally import Tally
 
 UNPARSED = Failure(FailureKind.UNPARSEABLE, "The reply held no verdict.")
 

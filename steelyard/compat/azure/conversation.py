@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from steelyard.compat.door.rows import Outcome
+from steelyard.compat.common.rows import Outcome
 from steelyard.core import chat
 from steelyard.core.scores import FailureKind, RowError
 from steelyard.core.values import Row, for_prompt, is_blank, missing

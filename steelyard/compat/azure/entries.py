@@ -7,12 +7,12 @@ from typing import Any, Self
 from steelyard.compat.azure.conversation import CONVERSATION
 from steelyard.compat.azure.evaluators import Evaluator
 from steelyard.compat.azure.functions import Bound, OwnEvaluator
-from steelyard.compat.azure.mapping import Feed, Source
+from steelyard.compat.azure.mapping import Feed, MappedValue
 from steelyard.compat.azure.measures import FIELDS, PER_TURN
 from steelyard.compat.azure.model_config import JudgeChoice
-from steelyard.compat.door.call import Call
-from steelyard.compat.door.functions import RETURNED
-from steelyard.compat.door.rows import Outcome
+from steelyard.compat.common.call import SdkCall
+from steelyard.compat.common.functions import RETURNED
+from steelyard.compat.common.rows import Outcome
 from steelyard.core.values import Row
 
 Outcomes = Mapping[str, Sequence[Outcome]]
@@ -24,12 +24,12 @@ class Entry:
     alias: str
     blocks: list[Row]
     built_in: Evaluator | None = None
-    needs: Mapping[str, Source] = field(default_factory=dict)
+    needs: Mapping[str, MappedValue] = field(default_factory=dict)
     """The inputs that it cannot do without."""
 
     @classmethod
     def of(
-        cls, alias: str, evaluator: Any, feed: Feed, call: Call, judge: JudgeChoice | None
+        cls, alias: str, evaluator: Any, feed: Feed, call: SdkCall, judge: JudgeChoice | None
     ) -> Self:
         # A subclass with a `__call__` of its own is the user's code.
         if type(evaluator).__call__ is not Evaluator.__call__:
@@ -48,7 +48,7 @@ class Entry:
         return cls(alias, blocks, evaluator, feed.of(evaluator.required, []))
 
     @property
-    def conversation(self) -> Source | None:
+    def conversation(self) -> MappedValue | None:
         """Set if it scores the turns of conversations, which are rows of another job."""
         return self.needs.get(CONVERSATION) if self.built_in else None
 

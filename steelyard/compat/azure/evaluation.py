@@ -10,16 +10,16 @@ from steelyard.compat.azure.aggregates import aggregate
 from steelyard.compat.azure.conversation import score_turns
 from steelyard.compat.azure.entries import Entry
 from steelyard.compat.azure.functions import TARGET_OUTPUTS, Bound, Target
-from steelyard.compat.azure.mapping import Feed, Source, Sources, current_name, feeds, leaves
+from steelyard.compat.azure.mapping import Feed, MappedValue, Sources, current_name, feeds, leaves
 from steelyard.compat.azure.model_config import JudgeChoice
-from steelyard.compat.door.call import Call
-from steelyard.compat.door.functions import Function
-from steelyard.compat.door.rows import Outcome, failure_note, read_rows, warn
+from steelyard.compat.common.call import SdkCall
+from steelyard.compat.common.functions import Function
+from steelyard.compat.common.rows import Outcome, failure_note, read_rows, warn
 from steelyard.core import strict_json
 from steelyard.core.errors import JobError, RunError, alternatives
 from steelyard.core.values import Row
+from steelyard.datasets.staging import rows_of
 from steelyard.storage.location import Location
-from steelyard.storage.staging import rows_of
 
 Path = str | os.PathLike[str]
 
@@ -74,7 +74,7 @@ def evaluate(
         raise JobError("data must be the path of a dataset, or at least one row, each a dict.")
     sources = Sources(rows, has_target=target is not None)
     fed = feeds(evaluator_config or {}, evaluators, sources)
-    with Call(output, workers, beam_options, progress) as call:
+    with SdkCall(output, workers, beam_options, progress) as call:
         entries = [Entry.of(alias, e, fed[alias], call, judge) for alias, e in evaluators.items()]
         job = _job(entries, target, sources, call)
         has_work = job["metrics"] or target is not None
@@ -99,7 +99,7 @@ def _results_file(path: Path) -> Location:
     return location / _RESULTS_FILE if is_folder else location
 
 
-def _job(entries: list[Entry], target: Function | None, sources: Sources, call: Call) -> Row:
+def _job(entries: list[Entry], target: Function | None, sources: Sources, call: SdkCall) -> Row:
     job: Row = {"metrics": [b for entry in entries if not entry.conversation for b in entry.blocks]}
     if target is not None:
         bound = Bound.of(target, Feed("The target", sources, {}, {}, after_target=False), call)
@@ -127,7 +127,7 @@ def _target_outputs(scored: list[Row], entries: list[Entry]) -> list[Row]:
     return made
 
 
-def _check_returned(who: str, name: str, source: Source, answered: list[Row]) -> None:
+def _check_returned(who: str, name: str, source: MappedValue, answered: list[Row]) -> None:
     lacking = sum(not source.made(outputs) for outputs in answered)
     is_never = lacking == len(answered)
     known = dict.fromkeys(key for outputs in answered for key in outputs)
@@ -149,7 +149,7 @@ def _add_conversations(
     entries: list[Entry],
     rows: list[Row],
     made: list[Row],
-    call: Call,
+    call: SdkCall,
 ) -> None:
     """Turns are not the data's rows, so each column of conversations is a job of its own."""
     for source in dict.fromkeys(entry.conversation for entry in entries if entry.conversation):

@@ -8,9 +8,9 @@ from steelyard.compat.azure.conversation import CONVERSATION, score_turns
 from steelyard.compat.azure.mapping import current_name
 from steelyard.compat.azure.measures import FIELDS, PER_TURN, Measure
 from steelyard.compat.azure.model_config import Connection, JudgeChoice
-from steelyard.compat.door.at_once import score_at_once
-from steelyard.compat.door.call import Call
-from steelyard.compat.door.rows import Outcome, failure_note, warn
+from steelyard.compat.common.at_once import score_at_once
+from steelyard.compat.common.call import SdkCall
+from steelyard.compat.common.rows import Outcome, failure_note, warn
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.values import Row
 
@@ -26,7 +26,7 @@ class Evaluator:
         """Score one row: `query`, `response`, `context` and `ground_truth`, or `conversation`."""
         given = {current_name(name): value for name, value in inputs.items() if value is not None}
         self._check_inputs(given)
-        with Call() as call:
+        with SdkCall() as call:
             blocks = self.blocks("", call)
             keys = [measure.key for measure in self.measures]
 
@@ -54,7 +54,7 @@ class Evaluator:
     def takes_conversations(self) -> bool:
         return "ground_truth" not in self.required
 
-    def blocks(self, prefix: str, call: Call, judge: JudgeChoice | None = None) -> list[Row]:
+    def blocks(self, prefix: str, call: SdkCall, judge: JudgeChoice | None = None) -> list[Row]:
         """A metric block for each of `measures`, named by its key after `prefix`."""
         blocks: list[Row] = [{"name": prefix + m.key, "type": m.metric} for m in self.measures]
         for measure, block in zip(self.measures, blocks, strict=True):
@@ -73,7 +73,7 @@ class Evaluator:
                     per_turn.setdefault(key, []).append(value)
         return outputs | ({PER_TURN: per_turn} if per_turn else {})
 
-    def _judge(self, connection: Connection, call: Call) -> Row:
+    def _judge(self, connection: Connection, call: SdkCall) -> Row:
         if not connection.is_named:
             raise JobError(
                 f"{type(self).__name__} needs a judge. Give it model_config, or set "
@@ -178,7 +178,7 @@ class _SafetyEvaluator(Evaluator):
         self._names_the_service = not (credential is None and azure_ai_project is None)
         super().__init__(thresholds, Connection.of(model_config).overridden(judge))
 
-    def _judge(self, connection: Connection, call: Call) -> Row:
+    def _judge(self, connection: Connection, call: SdkCall) -> Row:
         if self._names_the_service:
             problem = (
                 f"{type(self).__name__}: azure_ai_project and credential are for Azure's hosted "

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from steelyard.compat.azure.mapping import Feed, Source
-from steelyard.compat.door.call import Call
-from steelyard.compat.door.functions import RETURNED, Adapter, Function, then
+from steelyard.compat.azure.mapping import Feed, MappedValue
+from steelyard.compat.common.call import SdkCall
+from steelyard.compat.common.functions import RETURNED, Adapter, Function, then
 from steelyard.core.errors import JobError
 from steelyard.core.values import Row
 
@@ -23,14 +23,14 @@ class Bound:
     """A callable, and where each of its arguments is found in a row of the job."""
 
     function: Function
-    inputs: Mapping[str, Source]
+    inputs: Mapping[str, MappedValue]
     required: Sequence[str]
     defaulted: Sequence[str]
     positional: Sequence[str]
     takes_all: bool
 
     @classmethod
-    def of(cls, function: Any, feed: Feed, call: Call) -> Self:
+    def of(cls, function: Any, feed: Feed, call: SdkCall) -> Self:
         if inspect.isclass(function):
             raise JobError(f"{feed.who} is the class {function.__name__}. Give an object of it.")
         try:
@@ -62,7 +62,7 @@ class Bound:
 @dataclass(frozen=True)
 class Target(Adapter):
     bound: Bound
-    wanted: Sequence[Source]
+    wanted: Sequence[MappedValue]
     """The inputs of evaluators that it may provide."""
 
     def __call__(self, /, **row: Any) -> Any:

@@ -21,7 +21,7 @@ def current_name(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Source:
+class MappedValue:
     """The first of the target's `outputs` that a row has, or else the data's `column`."""
 
     column: str | None = None
@@ -73,7 +73,7 @@ class Sources:
         self._leaves: dict[str, list[str]] = {}
         for path in dict.fromkeys(path for row in rows for path in leaves(row)):
             self._leaves.setdefault(path.rpartition(".")[2], []).append(path)
-        self.used: dict[str, Source] = {}
+        self.used: dict[str, MappedValue] = {}
 
     @property
     def names(self) -> list[str]:
@@ -92,14 +92,14 @@ class Sources:
                 return paths[0]
         return None
 
-    def by_name(self, name: str, after_target: bool = True) -> Source | None:
+    def by_name(self, name: str, after_target: bool = True) -> MappedValue | None:
         """A column of the very name outranks an output of the other generation's name."""
         column = self.column_for(name)
         outputs = [name] if column == name else list(filter(None, (name, _OTHER_NAMES.get(name))))
-        source = Source(column, tuple(outputs) if self._has_target and after_target else ())
+        source = MappedValue(column, tuple(outputs) if self._has_target and after_target else ())
         return self._use(source) if source.field else None
 
-    def by_reference(self, reference: Any, where: str) -> Source:
+    def by_reference(self, reference: Any, where: str) -> MappedValue:
         match = _REFERENCE.fullmatch(reference) if isinstance(reference, str) else None
         if match is None:
             raise JobError(
@@ -109,14 +109,14 @@ class Sources:
         if origin != "data":
             if not self._has_target:
                 raise JobError(f"{where} is {reference}, but there is no target.")
-            return self._use(Source(outputs=(name,)))
+            return self._use(MappedValue(outputs=(name,)))
         values = column_values(self._rows, name, self.columns)
         if not spellings(name, self.columns) and all(value is None for value in values):
             listed = alternatives(name, self.columns, "columns")
             raise JobError(f"{where} is {reference}, which the data lacks. {listed}")
-        return self._use(Source(name))
+        return self._use(MappedValue(name))
 
-    def _use(self, source: Source) -> Source:
+    def _use(self, source: MappedValue) -> MappedValue:
         return self.used.setdefault(source.field, source)
 
 
@@ -134,12 +134,12 @@ class Feed:
     def is_given(self, name: str) -> bool:
         return bool(self._written(name) or self.sources.column_for(name))
 
-    def source(self, name: str) -> Source | None:
+    def source(self, name: str) -> MappedValue | None:
         if written := self._written(name):
             return self.sources.by_reference(*written)
         return self.sources.by_name(name, self.after_target)
 
-    def of(self, required: Sequence[str], optional: Sequence[str]) -> dict[str, Source]:
+    def of(self, required: Sequence[str], optional: Sequence[str]) -> dict[str, MappedValue]:
         found = {name: source for name in (*required, *optional) if (source := self.source(name))}
         for name in required:
             if name not in found:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from steelyard.compat.door.rows import Outcome
+from steelyard.compat.common.rows import Outcome
 
 FIELDS = {
     "query": "prompt",

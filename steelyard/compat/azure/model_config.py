@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NotRequired, Self, TypedDict
 
-from steelyard.compat.door.call import Call
+from steelyard.compat.common.call import SdkCall
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.model_settings import Judge, model_block
 
@@ -78,7 +78,7 @@ class Connection:
     def is_named(self) -> bool:
         return "provider" in self.block or bool(os.environ.get("AZURE_OPENAI_ENDPOINT"))
 
-    def judge(self, call: Call) -> dict[str, Any]:
+    def judge(self, call: SdkCall) -> dict[str, Any]:
         block = {"provider": "azure", **self.block}
         # Remote workers have the usual variable at best, and never one of this process's own.
         if self.key and self.key != os.environ.get(_KEY_VARIABLES[block["provider"]]):

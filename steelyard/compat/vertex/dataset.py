@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from steelyard.compat.door.rows import read_rows, warn
+from steelyard.compat.common.rows import read_rows, warn
 from steelyard.compat.vertex.prompt_template import PromptTemplate
 from steelyard.core import strict_json
 from steelyard.core.batch import BASELINE, RESPONSE

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from steelyard.compat.door.call import Call
+from steelyard.compat.common.call import SdkCall
 from steelyard.compat.vertex import dataset as datasets
 from steelyard.compat.vertex import experiments, translation
 from steelyard.compat.vertex.autorater import JudgeChoice, as_autorater, judge_blocks
@@ -109,7 +109,7 @@ class EvalTask:
         table_file = table_location(self.output_uri_prefix, output_file_name)
 
         prefix, flags = output or self.output_uri_prefix, beam_options or self._beam_options
-        with Call(prefix, workers, flags, progress) as call:
+        with SdkCall(prefix, workers, flags, progress) as call:
             translated = translation.translate(metrics, columns, call)
             blocks = self._blocks(translated, judge, evaluation_service_qps, retry_timeout)
             job: Block = {"name": experiment, "metrics": blocks}

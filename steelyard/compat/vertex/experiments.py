@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from steelyard.compat.door.rows import warn
+from steelyard.compat.common.rows import warn
 from steelyard.core.errors import import_extra
 from steelyard.results.experiments import fault_of
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from steelyard.compat.door.call import Call
-from steelyard.compat.door.functions import RETURNED, Adapter, Function, then
+from steelyard.compat.common.call import SdkCall
+from steelyard.compat.common.functions import RETURNED, Adapter, Function, then
 from steelyard.compat.vertex.project import in_project
 from steelyard.compat.vertex_settings import Block
 from steelyard.core.errors import JobError
@@ -17,7 +17,7 @@ NO_SCORE = "returned no dict with the key"
 _MODEL_CALLS_AT_ONCE = 5
 
 
-def generate_block(model: Any, where: str, retry_timeout: float, call: Call) -> Block:
+def generate_block(model: Any, where: str, retry_timeout: float, call: SdkCall) -> Block:
     patience = {"retry_timeout": retry_timeout}
     if isinstance(model, str | Mapping):
         block = {"model": model} if isinstance(model, str) else model
@@ -58,7 +58,7 @@ class _Responder(Adapter):
 
 
 @dataclass(frozen=True)
-class Scorer(Adapter):
+class CustomMetricAdapter(Adapter):
     """A `CustomMetric`'s function takes one dict, under the dataset's own column names."""
 
     function: Function

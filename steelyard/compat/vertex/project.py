@@ -2,7 +2,7 @@
 
 import sys
 
-from steelyard.compat.door.rows import warn
+from steelyard.compat.common.rows import warn
 from steelyard.compat.vertex_settings import Block
 
 

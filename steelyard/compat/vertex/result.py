@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from steelyard.compat.door.functions import RETURNED
-from steelyard.compat.door.rows import Outcome, failure_note, warn
+from steelyard.compat.common.functions import RETURNED
+from steelyard.compat.common.rows import Outcome, failure_note, warn
 from steelyard.compat.vertex.dataset import MissingKeyError
 from steelyard.compat.vertex.functions import NO_SCORE
 from steelyard.compat.vertex.translation import Translated

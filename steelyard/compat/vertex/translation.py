@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from steelyard.compat.door.call import Call
+from steelyard.compat.common.call import SdkCall
 from steelyard.compat.vertex.dataset import Columns
-from steelyard.compat.vertex.functions import Scorer
+from steelyard.compat.vertex.functions import CustomMetricAdapter
 from steelyard.compat.vertex.metrics import CustomMetric, PairwiseMetric, Rouge
 from steelyard.compat.vertex.metrics.base import BuiltIn, Judged, Metric
 from steelyard.compat.vertex_settings import Block, computed_block
@@ -57,7 +57,7 @@ def baseline_model_of(metrics: Sequence[str | Metric]) -> Any:
     return models[0] if models else None
 
 
-def translate(metrics: Sequence[str | Metric], columns: Columns, call: Call) -> list[Translated]:
+def translate(metrics: Sequence[str | Metric], columns: Columns, call: SdkCall) -> list[Translated]:
     """In the order of the table's columns: custom metrics first."""
     is_shared = sum(str(metric) == "rouge" for metric in metrics) > 1
     names = [m.full_name if is_shared and isinstance(m, Rouge) else str(m) for m in metrics]
@@ -68,9 +68,9 @@ def translate(metrics: Sequence[str | Metric], columns: Columns, call: Call) -> 
     return sorted(each, key=lambda metric: metric.kind != "custom")
 
 
-def _translated(metric: str | Metric, name: str, columns: Columns, call: Call) -> Translated:
+def _translated(metric: str | Metric, name: str, columns: Columns, call: SdkCall) -> Translated:
     if isinstance(metric, CustomMetric):
-        function = Scorer(name, call.carry(metric.metric_function), columns.stored)
+        function = CustomMetricAdapter(name, call.carry(metric.metric_function), columns.stored)
         return Translated({"name": name, "type": "python", "function": function}, "custom")
     own = metric.block if isinstance(metric, BuiltIn | Judged) else computed_block(name)
     block = own | {"name": name}

@@ -39,7 +39,7 @@ def claims(response: str) -> list[str]:
     return [" ".join(texts[start : start + size]) for start in range(0, len(texts), size)]
 
 
-class Source:
+class SourceText:
     def __init__(self, text: str) -> None:
         self._text = text
         self._is_short = len(_words(text)) <= MOST_WORDS_SHOWN_WHOLE

@@ -14,7 +14,7 @@ from steelyard.core.scores import Score
 from steelyard.core.values import Row, for_prompt
 from steelyard.metrics.base import Direction, Traits
 from steelyard.metrics.judged import prompts
-from steelyard.metrics.judged.claims import Source, claims
+from steelyard.metrics.judged.claims import SourceText, claims
 from steelyard.metrics.judged.replies import read_score
 from steelyard.metrics.judged.rubric import Rubric
 from steelyard.metrics.judged.scale import Scale
@@ -108,7 +108,7 @@ class Pointwise(Rubric[Rating]):
         whole = super().requests
         if not (field := self._source_field):
             return whole(row)
-        source = Source(for_prompt(row[field]))
+        source = SourceText(for_prompt(row[field]))
         return [
             request
             for claim in claims(for_prompt(row[RESPONSE]))

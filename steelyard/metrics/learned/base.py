@@ -11,8 +11,8 @@ from pydantic import Field
 from steelyard.core.batch import Inputs
 from steelyard.core.scores import Failure, FailureKind, RowError, Scores
 from steelyard.metrics.base import ComputedMetric
-from steelyard.models import weights
-from steelyard.models.vocabulary import Vocabulary
+from steelyard.models.local_models import weights
+from steelyard.models.local_models.vocabulary import Vocabulary
 
 Ids = tuple[int, ...]
 
@@ -29,7 +29,7 @@ class Segment(NamedTuple):
     source: str
 
 
-class Scorer(Protocol):
+class LearnedModel(Protocol):
     def encode(self, segment: Segment) -> Any:
         """What `predict` needs of a segment, or `RowError`."""
 
@@ -45,7 +45,7 @@ class LearnedMetric(ComputedMetric):
     """The job's, from which a relative path resolves."""
 
     @abstractmethod
-    def scorer(self, model: str) -> Scorer: ...
+    def scorer(self, model: str) -> LearnedModel: ...
 
     def check(self) -> None:
         weights.check(self.model, self.folder)
@@ -98,7 +98,7 @@ class TranslationMetric(LearnedMetric):
     """Score the start of a text that is too long, as the authors' code does, and fail no row."""
 
 
-def _encode(scorer: Scorer, segments: list[Segment]) -> list[Any] | Failure:
+def _encode(scorer: LearnedModel, segments: list[Segment]) -> list[Any] | Failure:
     try:
         return list(map(scorer.encode, segments))
     except RowError as error:

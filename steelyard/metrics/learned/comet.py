@@ -20,8 +20,8 @@ from steelyard.metrics.learned.base import (
     masked_mean,
     own_or_borrowed,
 )
-from steelyard.models import weights
-from steelyard.models.vocabulary import Vocabulary
+from steelyard.models.local_models import weights
+from steelyard.models.local_models.vocabulary import Vocabulary
 
 SETTINGS_FILE = "hparams.yaml"
 CHECKPOINT_FILE = "checkpoints/model.ckpt"

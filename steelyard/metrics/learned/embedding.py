@@ -11,8 +11,8 @@ from pydantic import Field
 
 from steelyard.metrics.base import Traits
 from steelyard.metrics.learned.base import Ids, LearnedMetric, Segment, in_batches, masked_mean
-from steelyard.models import weights
-from steelyard.models.vocabulary import Vocabulary, unreadable
+from steelyard.models.local_models import weights
+from steelyard.models.local_models.vocabulary import Vocabulary, unreadable
 
 TOKEN_LIMIT = 32_768
 MOST_UNKNOWN_SHARE = 0.25

@@ -15,8 +15,8 @@ from steelyard.metrics.learned.base import (
     in_batches,
     own_or_borrowed,
 )
-from steelyard.models import weights
-from steelyard.models.vocabulary import Vocabulary
+from steelyard.models.local_models import weights
+from steelyard.models.local_models.vocabulary import Vocabulary
 
 TOKENIZER = "google/mt5-xl"
 SCORE_TOKEN = 250_089

@@ -1,6 +1,6 @@
 """What the first rows of a dataset say about its columns."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,10 +10,10 @@ from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Dataset
 from steelyard.core.scores import RowError
 from steelyard.core.values import Row, as_label, column_values, is_blank, plain_name
-from steelyard.metrics import tool_calls
-from steelyard.metrics.trajectory import PREDICTED, REFERENCE
-from steelyard.storage.listing import list_files
-from steelyard.storage.survey import survey
+from steelyard.datasets.listing import list_files
+from steelyard.datasets.survey import survey
+from steelyard.metrics.agents import tool_calls
+from steelyard.metrics.agents.trajectory import PREDICTED, REFERENCE
 
 # Likeliest first. Beside a `prediction`, an `answer` is the right answer, so it stands in both.
 _OTHER_NAMES = {
@@ -50,9 +50,9 @@ class Sample:
         self._keys = dict.fromkeys(key for row in rows for key in row)
 
     @classmethod
-    def of(cls, dataset: Dataset, note: Callable[[str], None]) -> Self:
+    def of(cls, dataset: Dataset) -> Self:
         expected = {*dataset.columns.values(), *_KNOWN_NAMES}
-        rows = survey(list_files(dataset, note), expected).sample
+        rows = survey(list_files(dataset), expected).sample
         # Spread over all that was read, since files are often sorted by system or by topic.
         step = max(1, len(rows) / _ROWS_LOOKED_AT)
         return cls([rows[int(n * step)] for n in range(min(len(rows), _ROWS_LOOKED_AT))])

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError, alternatives
-from steelyard.metrics import catalogue, tools
+from steelyard.metrics import catalogue
+from steelyard.metrics.agents import tools
+from steelyard.metrics.agents.trajectory import PREDICTED, REFERENCE
 from steelyard.metrics.catalogue import Description
 from steelyard.metrics.registry import SETS
-from steelyard.metrics.trajectory import PREDICTED, REFERENCE
 from steelyard.pipeline.proposal.sample import Sample
 
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from steelyard.core.errors import JobError, RunError, SteelyardError
-from steelyard.pipeline.work import Work
+from steelyard.pipeline.graph_spec import GraphSpec
 
 # Runners hand a worker's exception back as the text of its traceback.
 _OUR_ERROR = re.compile(r"steelyard\.core\.errors\.(Run|Job)Error: (.*?) \[while running", re.S)
@@ -17,14 +17,14 @@ _LONGEST_MESSAGE = 1000
 class Runner(ABC):
     outlives_launcher = False
     is_dry_run = False
-    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
     """What its user should know before it starts."""
 
     @abstractmethod
-    def run(self, work: Work) -> None:
+    def run(self, work: GraphSpec) -> None:
         """Return when the graph is done, or raise. It is called on a thread of its own."""
 
-    def submit(self, work: Work) -> str:
+    def submit(self, work: GraphSpec) -> str:
         """Start the graph and give its job's id. Only for one that `outlives_launcher`."""
         raise TypeError(f"{type(self).__name__} ends with its launcher.")
 

@@ -69,12 +69,12 @@ def usable_cores() -> int:
 
 
 def _suits_one_process(plan: Plan) -> bool:
-    lineup, rows = plan.checked.lineup, plan.chunking.rows
+    suite, rows = plan.checked.suite, plan.chunking.rows
     # Each process would hold its own copy of the weights, and torch uses every core anyway.
-    if any(isinstance(metric, LearnedMetric) for metric in lineup.metrics):
+    if any(isinstance(metric, LearnedMetric) for metric in suite.metrics):
         return True
-    if any(model.provider == "local" for model in lineup.models):
+    if any(model.provider == "local" for model in suite.models):
         return True
-    runs_users_code = any(isinstance(metric, PythonMetric) for metric in lineup.metrics)
+    runs_users_code = any(isinstance(metric, PythonMetric) for metric in suite.metrics)
     most_rows = _SMALL_ROWS_FOR_USERS_CODE if runs_users_code else _SMALL_ROWS
     return rows < most_rows and rows * plan.survey.row_bytes < _SMALL_BYTES

@@ -14,11 +14,11 @@ from apache_beam.runners.dask.dask_runner import DaskOptions, DaskRunner
 
 from steelyard.core.errors import RunError
 from steelyard.core.version import VERSION
-from steelyard.models.session import Session
+from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.plan import Plan
 from steelyard.pipeline.runners import needs
 from steelyard.pipeline.runners.remote import Remote
-from steelyard.pipeline.work import Work
+from steelyard.scoring.session import Session
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER
 
@@ -41,7 +41,7 @@ class Dask(Remote):
         self._threads = workers or cores
         if self._has_cluster:
             if workers:
-                self.notes = ["--workers is not used, since the Dask cluster has its own."]
+                self.warnings = ["--workers is not used, since the Dask cluster has its own."]
             with self._connect() as client:
                 _check_workers(client, plan)
                 self._threads = sum(client.nthreads().values()) or self._threads
@@ -57,14 +57,14 @@ class Dask(Remote):
         except (OSError, ValueError) as error:
             raise RunError(f"Cannot reach the Dask scheduler: {error}") from None
 
-    def _options(self, work: Work | None) -> Any:
+    def _options(self, work: GraphSpec | None) -> Any:
         options = super()._options(work)
         own = options.view_as(DaskOptions)
         if work and not (own.npartitions or own.partition_size):
             own.partition_size = partition_size(len(work.chunks), self._chunk_bytes, self._threads)
         return options
 
-    def _start(self, work: Work) -> Any:
+    def _start(self, work: GraphSpec) -> Any:
         if not self._has_cluster:
             cluster = distributed.LocalCluster(
                 n_workers=min(self._threads, len(work.chunks)),
@@ -78,7 +78,7 @@ class Dask(Remote):
         job = super()._start(work)
         self._opened.callback(job.client.close)
         # Workers outlive the run, and Beam does not tear a step down after an error.
-        self._opened.callback(job.client.run, Session.end, work.terms.launch, on_error="ignore")
+        self._opened.callback(job.client.run, Session.end, work.config.launch, on_error="ignore")
         return job
 
 

@@ -14,10 +14,10 @@ from apache_beam.runners.runner import PipelineState
 from google.api_core.exceptions import Conflict
 
 from steelyard.core.errors import JobError, RunError
+from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.plan import Plan
 from steelyard.pipeline.runners import needs
 from steelyard.pipeline.runners.remote import Remote
-from steelyard.pipeline.work import Work
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER
 
@@ -39,16 +39,16 @@ class Dataflow(Remote):
         self._ship(needs.extras(checked) | {"gcp"}, has_own_image)
         self._is_named_by_user = bool(given.view_as(GoogleCloudOptions).job_name)
         self.is_dry_run = bool(given.view_as(TestOptions).dry_run)
-        self.notes = needs.notes_on_keys(checked)
+        self.warnings = needs.warnings_on_keys(checked)
         self._pipeline(self._options(None))
 
-    def submit(self, work: Work) -> str:
+    def submit(self, work: GraphSpec) -> str:
         job = self._start(work)
         if self.is_dry_run:
             return "dry-run"
         return str(job.job_id()) if job.has_job else "template"
 
-    def _options(self, work: Work | None) -> Any:
+    def _options(self, work: GraphSpec | None) -> Any:
         options = super()._options(work)
         cloud, pool = options.view_as(GoogleCloudOptions), options.view_as(WorkerOptions)
         cloud.project = cloud.project or os.environ.get("GOOGLE_CLOUD_PROJECT")
@@ -70,11 +70,11 @@ class Dataflow(Remote):
             pool.num_workers = pool.num_workers or min(self._workers, pool.max_num_workers)
         if work and not cloud.job_name:
             # Dataflow runs one job of a name at a time, so a retry cannot pay for the run twice.
-            name = work.finishing.run.cloud_name(_LONGEST_JOB_NAME - len("steelyard-"))
+            name = work.finalizer.run.cloud_name(_LONGEST_JOB_NAME - len("steelyard-"))
             cloud.job_name = f"steelyard-{name}"
         return options
 
-    def _start(self, work: Work) -> Any:
+    def _start(self, work: GraphSpec) -> Any:
         try:
             return super()._start(self._with_experiment_here(work))
         except (DataflowJobAlreadyExistsError, Conflict) as error:
@@ -96,10 +96,10 @@ class Dataflow(Remote):
             )
         return str(state)
 
-    def _with_experiment_here(self, work: Work) -> Work:
+    def _with_experiment_here(self, work: GraphSpec) -> GraphSpec:
         """A worker would log to the SDK's default region, wherever the job's data must stay."""
-        if not (own := work.finishing.experiment):
+        if not (own := work.finalizer.experiment):
             return work
         cloud = self._options(None).view_as(GoogleCloudOptions)
         here = replace(own, project=cloud.project, location=own.location or cloud.region)
-        return replace(work, finishing=replace(work.finishing, experiment=here))
+        return replace(work, finalizer=replace(work.finalizer, experiment=here))

@@ -22,14 +22,14 @@ def may_fork(plan: Plan) -> bool:
 
     macOS does not support a fork of a process that has used its system libraries.
     """
-    lineup = plan.checked.lineup
+    suite = plan.checked.suite
     return (
         sys.platform == "linux"
         and threading.active_count() == 1
         # A pipe would take the number of one that is closed.
         and None not in (sys.__stdin__, sys.__stdout__, sys.__stderr__)
-        and not lineup.models
-        and not any(isinstance(metric, PythonMetric) for metric in lineup.metrics)
+        and not suite.models
+        and not any(isinstance(metric, PythonMetric) for metric in suite.metrics)
     )
 
 

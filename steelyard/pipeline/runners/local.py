@@ -9,11 +9,11 @@ import sys
 from collections.abc import Sequence
 
 from steelyard.core.errors import RunError
+from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.runners.base import Runner
 from steelyard.pipeline.runners.forking import ForkedPool
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.options import pipeline_options
-from steelyard.pipeline.work import Work
 
 _SECONDS_TO_EXIT = 1.0
 # The pool must find the same Steelyard, and the same modules of the user's, as this process.
@@ -27,7 +27,7 @@ class InProcess(Runner):
     def __init__(self, flags: Sequence[str], owns_process: bool) -> None:
         self._flags, self._owns_process = flags, owns_process
 
-    def run(self, work: Work) -> None:
+    def run(self, work: GraphSpec) -> None:
         if self._owns_process:
             import_lean_beam()
         import apache_beam as beam
@@ -51,7 +51,7 @@ class WorkerPool(Runner):
         # Now, while this process has one thread.
         self._process = ForkedPool(self._defaults) if fork else None
 
-    def run(self, work: Work) -> None:
+    def run(self, work: GraphSpec) -> None:
         process = self._process = self._process or subprocess.Popen(
             [sys.executable, "-P", "-c", _POOL_PROGRAM],
             stdin=subprocess.PIPE,

@@ -5,12 +5,12 @@ from urllib.parse import urlsplit
 
 from steelyard.core.errors import JobError
 from steelyard.metrics.learned.base import LearnedMetric
-from steelyard.models import weights
-from steelyard.pipeline.plan import Checked
+from steelyard.models.local_models import weights
+from steelyard.pipeline.plan import CheckedJob
 from steelyard.storage.location import Location
 
 
-def data_paths(checked: Checked) -> dict[Location, str]:
+def data_paths(checked: CheckedJob) -> dict[Location, str]:
     """Where workers read and write, each with the setting that names it."""
     job = checked.job
     paths = {file.location: "dataset.uris" for file in checked.files}
@@ -18,7 +18,7 @@ def data_paths(checked: Checked) -> dict[Location, str]:
     return paths | {Location.parse(job.output): "output"}
 
 
-def local_checkpoints(checked: Checked) -> dict[Location, str]:
+def local_checkpoints(checked: CheckedJob) -> dict[Location, str]:
     names = _checkpoints(checked)
     return {Location.parse(name): "A model" for name in names if os.path.isabs(name)}
 
@@ -39,9 +39,9 @@ def refuse_local_paths(paths: dict[Location, str], workers: str) -> None:
             raise JobError(f"{setting} is the local path {path}, which {workers} cannot see. {fix}")
 
 
-def extras(checked: Checked) -> set[str]:
+def extras(checked: CheckedJob) -> set[str]:
     """Only these are installed, since torch alone adds minutes to each worker's start."""
-    models = checked.lineup.models
+    models = checked.suite.models
     providers = {model.provider for model in models}
     needed = {
         "azure": "azure" in providers,
@@ -54,9 +54,9 @@ def extras(checked: Checked) -> set[str]:
     return {extra for extra, reason in needed.items() if reason}
 
 
-def notes_on_keys(checked: Checked) -> list[str]:
+def warnings_on_keys(checked: CheckedJob) -> list[str]:
     """Not a refusal: a server may need no key, and an image may bring its own."""
-    keyed = (m for m in checked.lineup.billed if m.provider != "vertex" and not m.api_key_secret)
+    keyed = (m for m in checked.suite.billed if m.provider != "vertex" and not m.api_key_secret)
     return [
         f"No key of this machine's is sent to the workers. If {label} needs one, "
         "name a Secret Manager secret in its api_key_secret."
@@ -64,8 +64,8 @@ def notes_on_keys(checked: Checked) -> list[str]:
     ]
 
 
-def _checkpoints(checked: Checked) -> list[str]:
-    lineup = checked.lineup
-    learned = (metric for metric in lineup.metrics if isinstance(metric, LearnedMetric))
+def _checkpoints(checked: CheckedJob) -> list[str]:
+    suite = checked.suite
+    learned = (metric for metric in suite.metrics if isinstance(metric, LearnedMetric))
     names = [weights.resolve(metric.model, metric.folder) for metric in learned]
-    return names + [str(model.model) for model in lineup.models if model.provider == "local"]
+    return names + [str(model.model) for model in suite.models if model.provider == "local"]

@@ -17,12 +17,12 @@ from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
 from steelyard.core.errors import RunError, SteelyardError
-from steelyard.models.session import Session
+from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.runners.base import as_our_error, quiet_beam
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.local import how_it_ended
 from steelyard.pipeline.runners.options import pipeline_options
-from steelyard.pipeline.work import Work
+from steelyard.scoring.session import Session
 
 _LOOPBACK = "127.0.0.1"
 
@@ -45,14 +45,14 @@ def main() -> NoReturn:
         import_lean_beam()
         import steelyard.pipeline.graph  # noqa: F401
 
-        work: Work = pickle.loads(packed_work)
+        work: GraphSpec = pickle.loads(packed_work)
         workers = [_fork(work, unshared=(lifeline, report)) for _ in range(count)]
         _start(_die_with_launcher, lifeline)
         watchers = [_start(_watch, worker, outcomes) for worker in workers]
         _start(_run_graph, work, flags, workers, outcomes)
         os.write(report, pickle.dumps(outcomes.get()))
-        for watcher in watchers:
-            watcher.join()
+        for listener in watchers:
+            listener.join()
     os._exit(0)
 
 
@@ -62,7 +62,7 @@ def _start(target: Any, *arguments: Any) -> threading.Thread:
     return thread
 
 
-def _fork(work: Work, unshared: Sequence[int]) -> _Worker:
+def _fork(work: GraphSpec, unshared: Sequence[int]) -> _Worker:
     from apache_beam.runners.worker import sdk_worker
 
     theirs, ours = Pipe(duplex=False)
@@ -79,7 +79,7 @@ def _fork(work: Work, unshared: Sequence[int]) -> _Worker:
             # It prints the traceback of an error that it hands to the runner as well.
             sdk_worker.print = lambda *_, **__: None
             sdk_worker.SdkHarness(address, worker_id=worker_id).run()
-        Session.end(work.terms.launch)
+        Session.end(work.config.launch)
         sys.stdout.flush()
         exit_code = 0
     finally:
@@ -97,7 +97,7 @@ def _watch(worker: _Worker, outcomes: "queue.Queue[SteelyardError | None]") -> N
 
 
 def _run_graph(
-    work: Work,
+    work: GraphSpec,
     flags: Sequence[str],
     workers: list[_Worker],
     outcomes: "queue.Queue[SteelyardError | None]",

@@ -28,7 +28,10 @@ def other_runner(name: str, plan: Plan, flags: Sequence[str], workers: int | Non
     is_portable = isinstance(runner, PortableRunner)
     remote = Portable(runner, plan, flags) if is_portable else Remote(runner, flags)
     if workers:
-        remote.notes = [*remote.notes, f"--workers is not used: {name} has options of its own."]
+        remote.warnings = [
+            *remote.warnings,
+            f"--workers is not used: {name} has options of its own.",
+        ]
     return remote
 
 
@@ -52,7 +55,7 @@ class Portable(Remote):
             checkpoints = needs.local_checkpoints(plan.checked) if not has_own_image else {}
             paths = needs.data_paths(plan.checked) | checkpoints
             needs.refuse_local_paths(paths, f"the workers of {type(runner).__name__}")
-            self.notes = needs.notes_on_keys(plan.checked)
+            self.warnings = needs.warnings_on_keys(plan.checked)
 
 
 def _runs_here(runner: Any, options: Any) -> bool:

@@ -11,10 +11,10 @@ from apache_beam.options.pipeline_options import DebugOptions, SetupOptions
 
 from steelyard.core.errors import JobError, RunError
 from steelyard.pipeline.graph import build
+from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.runners.base import Runner
 from steelyard.pipeline.runners.options import pipeline_options
 from steelyard.pipeline.runners.wheel import check_requirements_file, write_wheel
-from steelyard.pipeline.work import Work
 
 
 class Remote(Runner):
@@ -23,11 +23,11 @@ class Remote(Runner):
         self._shipped: tuple[Collection[str], bool] | None = None
         self._unfinished: Any = None
 
-    def run(self, work: Work) -> None:
+    def run(self, work: GraphSpec) -> None:
         self._unfinished = self._start(work)
         state = self._wait(self._unfinished)
         self._unfinished = None
-        if not work.finishing.run.success.exists():
+        if not work.finalizer.run.success.exists():
             raise RunError(f"The runner's job ended as {state} before the run was complete.")
 
     def close(self) -> None:
@@ -42,7 +42,7 @@ class Remote(Runner):
             check_requirements_file(path)
         self._shipped = (extras, not has_own_image)
 
-    def _options(self, work: Work | None) -> Any:
+    def _options(self, work: GraphSpec | None) -> Any:
         options = pipeline_options(self._flags)
         # Both would copy to the cluster what the job does not need, and what may hold a secret:
         # the calling script's variables, and the output of `pip freeze`.
@@ -57,7 +57,7 @@ class Remote(Runner):
         except ValueError as error:
             raise JobError(" ".join(str(error).split())) from None
 
-    def _start(self, work: Work) -> Any:
+    def _start(self, work: GraphSpec) -> Any:
         options = self._options(work)
         with tempfile.TemporaryDirectory() as folder:
             if self._shipped:

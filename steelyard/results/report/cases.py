@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.values import Row, as_label
 from steelyard.metrics.base import Traits
+from steelyard.results.aggregation.slicing import label_of
+from steelyard.results.aggregation.tally import named_values
 from steelyard.results.excerpts import excerpt
-from steelyard.results.record import RunRecord
 from steelyard.results.report.page import score
-from steelyard.results.result import input_batch
-from steelyard.results.slicing import label_of
-from steelyard.results.tally import named_values
+from steelyard.results.stored.record import RunRecord
+from steelyard.results.stored.result import input_batch
 
 Line = list[tuple[str, str]]
 """Titles and texts that stand side by side."""

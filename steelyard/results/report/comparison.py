@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from steelyard.results import findings
 from steelyard.results.report.cases import changed_case
-from steelyard.results.report.page import Room, render
+from steelyard.results.report.page import PageLimits, render
 from steelyard.results.report.plots import Axis
 from steelyard.storage.location import Location
 
@@ -40,7 +40,7 @@ def write_comparison_report(target: Location, comparison: Mapping[str, Any]) -> 
     sliced = [Difference(*entry) for entry in findings.slice_tests(comparison)]
     title, basis = findings.conclusion(comparison)
 
-    def content(room: Room) -> dict[str, Any]:
+    def content(room: PageLimits) -> dict[str, Any]:
         marks: dict[str, list[float | None]] = {name: [] for name in metrics}
         for line in overall + sliced[: room.lines]:
             marks[line.metric] += [line.value, *line.ends]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from steelyard.core.batch import Part
 from steelyard.core.values import Row
 from steelyard.metrics.base import Traits
-from steelyard.results.result import metric_values, read_rows
-from steelyard.results.tally import WORST_ROWS, Tally, merit, worst_rows
+from steelyard.results.aggregation.tally import WORST_ROWS, Tally, merit, worst_rows
+from steelyard.results.stored.result import metric_values, read_rows
 from steelyard.storage.location import Entry, in_parallel
 
 FETCHED_BYTES = 128 << 20
@@ -28,7 +28,7 @@ Places = Mapping[str, Sequence[Place]]
 def from_tally(tally: Tally) -> Places:
     return {
         name: [Place(own.merit, own.part.name, own.row) for own in notes.worst]
-        for name, notes in tally.notes.items()
+        for name, notes in tally.details.items()
     }
 
 

@@ -12,9 +12,9 @@ from markupsafe import Markup
 
 from steelyard.core.errors import JobError
 from steelyard.core.values import as_label
+from steelyard.results.aggregation.tally import WORST_ROWS
 from steelyard.results.display import counted, interval, number, p_value, percent, shortened
 from steelyard.results.excerpts import LONGEST_TEXT
-from steelyard.results.tally import WORST_ROWS
 from steelyard.storage.location import Location
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _KANA = re.compile("[\u3041-\u30ff\uff66-\uff9f]")
 _HIDDEN = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-class Room(NamedTuple):
+class PageLimits(NamedTuple):
     """How much a page shows."""
 
     rows: int
@@ -40,12 +40,12 @@ class Room(NamedTuple):
 
 
 _ROOMS = [
-    Room(WORST_ROWS, LONGEST_TEXT, 100),
-    Room(WORST_ROWS, 800, 50),
-    Room(10, 400, 25),
-    Room(3, 200, 10),
-    Room(1, 100, 3),
-    Room(0, 100, 0),
+    PageLimits(WORST_ROWS, LONGEST_TEXT, 100),
+    PageLimits(WORST_ROWS, 800, 50),
+    PageLimits(10, 400, 25),
+    PageLimits(3, 200, 10),
+    PageLimits(1, 100, 3),
+    PageLimits(0, 100, 0),
 ]
 
 
@@ -56,7 +56,7 @@ def page_location(uri: str, flag: str) -> Location:
     return Location.parse(uri)
 
 
-def render(template: str, content: Callable[[Room], Mapping[str, Any]]) -> bytes:
+def render(template: str, content: Callable[[PageLimits], Mapping[str, Any]]) -> bytes:
     """The fullest page within `MOST_BYTES`, or else the barest."""
     for room in _ROOMS:
         text = _environment().get_template(template).render(content(room), room=room)

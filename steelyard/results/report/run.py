@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from steelyard.metrics.base import Traits
 from steelyard.results import findings
+from steelyard.results.aggregation.summary import Summary
+from steelyard.results.aggregation.tally import PAIR_RATES, Tally
 from steelyard.results.display import (
     SHOWN_BESIDE,
     counted,
@@ -15,14 +17,12 @@ from steelyard.results.display import (
     percent,
     without_variant,
 )
-from steelyard.results.record import RunRecord
 from steelyard.results.report import lowest
 from steelyard.results.report.cases import scored_case
-from steelyard.results.report.page import Room, render, score
+from steelyard.results.report.page import PageLimits, render, score
 from steelyard.results.report.plots import Axis, Bar, bars
-from steelyard.results.result import check_rows, finished_run
-from steelyard.results.summary import Summary
-from steelyard.results.tally import PAIR_RATES, Tally
+from steelyard.results.stored.record import RunRecord
+from steelyard.results.stored.result import check_rows, finished_run
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import RunFolder, read_json
 
@@ -113,7 +113,7 @@ def _page(run: RunFolder, record: RunRecord, summary: Summary, places: lowest.Pl
         "causes": findings.failure_causes(summary),
     }
 
-    def content(room: Room) -> dict[str, Any]:
+    def content(room: PageLimits) -> dict[str, Any]:
         slices = summary["slices"].items() if panels and room.lines else ()
         return fixed | {
             "slices": [_slice_table(column, values, cards, room) for column, values in slices],
@@ -175,7 +175,7 @@ def _panel(name: str, metric: Summary, axis: Axis) -> Panel:
 
 
 def _slice_table(
-    column: str, values: Mapping[str, Summary], cards: Sequence[Card], room: Room
+    column: str, values: Mapping[str, Summary], cards: Sequence[Card], room: PageLimits
 ) -> SliceTable:
     largest = set(sorted(values, key=lambda value: -values[value]["rows"])[: room.lines])
     shown = {value: own for value, own in values.items() if value in largest}

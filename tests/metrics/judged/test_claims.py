@@ -1,7 +1,7 @@
 import pytest
 
 from steelyard.core.errors import JobError
-from steelyard.metrics.judged.claims import MOST_CLAIMS, MOST_SENTENCES_SHOWN, Source, claims
+from steelyard.metrics.judged.claims import MOST_CLAIMS, MOST_SENTENCES_SHOWN, SourceText, claims
 from steelyard.models.calls import Reply
 from tests.support.judging import judged, requests_for
 
@@ -45,13 +45,13 @@ def test_a_long_response_makes_few_claims_and_loses_no_sentence():
 )
 def test_a_long_source_gives_the_sentences_that_cover_the_claim(claim, evidence):
     source = f"{FILLER}{OPENS} {FILLER}{TYRE} 店は九時に開く。タイヤは三千円です。"
-    assert Source(source).evidence(claim) == evidence
+    assert SourceText(source).evidence(claim) == evidence
 
 
 def test_a_short_source_is_shown_whole_and_a_long_one_never():
-    assert Source(f"{OPENS}\n{TYRE}").evidence(TYRE) == f"{OPENS}\n{TYRE}"
+    assert SourceText(f"{OPENS}\n{TYRE}").evidence(TYRE) == f"{OPENS}\n{TYRE}"
     text = " ".join(f"Item {n} is here." for n in range(100))
-    assert Source(text).evidence(text).count("Item") == MOST_SENTENCES_SHOWN
+    assert SourceText(text).evidence(text).count("Item") == MOST_SENTENCES_SHOWN
 
 
 def test_a_hosted_judge_sees_the_row_whole():

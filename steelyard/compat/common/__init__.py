@@ -1,0 +1,1 @@
+"""What the two SDK imports, `compat.vertex` and `compat.azure`, have in common."""

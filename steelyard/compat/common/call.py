@@ -1,0 +1,80 @@
+"""One call of a vendor's `evaluate`: where its job runs, and what the job borrows meanwhile."""
+
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from steelyard.compat.common.functions import Function, held
+from steelyard.core.errors import JobError
+from steelyard.core.values import Row
+
+
+class SdkCall:
+    """The SDKs write nothing unasked, so without `output` the run's folder is a temporary one."""
+
+    def __init__(
+        self,
+        output: str | os.PathLike[str] | None = None,
+        workers: int | None = None,
+        beam_options: Sequence[str] = (),
+        progress: bool = False,
+    ) -> None:
+        if isinstance(beam_options, str):
+            raise JobError(f"beam_options is a list of flags, such as {beam_options.split()}.")
+        self._output, self._workers = output, workers
+        self._beam_options, self._progress = beam_options, progress
+        self._borrowed = ExitStack()
+        self._variables: dict[str, str] = {}
+        self.run_dir: str | None = None
+        """The last run's folder, if it is kept."""
+
+    def __enter__(self) -> Self:
+        self.prefix = os.fspath(self._output or tempfile.mkdtemp(prefix="steelyard-"))
+        self._is_in_place = self._workers is None and not self._beam_options
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._borrowed.close()
+        if self._output:
+            return
+        if error and any(Path(self.prefix).glob("evaluation_*")):
+            error.add_note(
+                f"The replies so far are kept. To reuse them, add output={self.prefix!r}."
+            )
+        else:
+            shutil.rmtree(self.prefix, ignore_errors=True)
+
+    def carry(self, function: Function) -> Function:
+        """The function for a job to hold. Only workers that the user asked for get a copy."""
+        if not self._is_in_place:
+            return function
+        self._workers = 1
+        return self._borrowed.enter_context(held(function))
+
+    def variable_for(self, key: str) -> str:
+        """A job is stored, so it cannot hold a key: it names a variable that lasts for the call."""
+        if key not in self._variables:
+            name = self._variables[key] = f"STEELYARD_KEY_{uuid.uuid4().hex.upper()}"
+            os.environ[name] = key
+            self._borrowed.callback(os.environ.pop, name)
+        return self._variables[key]
+
+    def run(self, dataset: Any, **job: Any) -> list[Row]:
+        """The output rows of the job with these keys."""
+        from steelyard.pipeline.api import evaluate
+
+        result = evaluate(
+            dataset,
+            output=self.prefix,
+            workers=self._workers,
+            beam_options=self._beam_options,
+            progress=self._progress,
+            **job,
+        )
+        self.run_dir = result.run_dir if self._output else None
+        return list(result.rows())

@@ -1,0 +1,77 @@
+"""An `EvaluateDataset` request as a job."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field
+
+from steelyard.compat.vertex_api.export import Column, Export
+from steelyard.compat.vertex_api.specs import Metric
+from steelyard.compat.vertex_api.wire import Document, refused
+from steelyard.compat.vertex_settings import DEFAULT_JUDGE, Autorater, Block
+from steelyard.core.job import Names
+from steelyard.core.settings import Settings
+
+MOST_METRICS = 100
+MOST_URIS = 1000
+
+
+class GcsSource(Settings):
+    uris: Names = Field(min_length=1, max_length=MOST_URIS)
+
+
+class DatasetSource(Settings):
+    gcs_source: GcsSource
+    bigquery_source: Annotated[None, refused("Export the table as JSONL or Parquet.")] = None
+
+
+class GcsDestination(Settings):
+    output_uri_prefix: str = Field(min_length=1)
+
+
+class OutputConfig(Settings):
+    gcs_destination: GcsDestination
+
+
+class Translation(NamedTuple):
+    document: Document
+    """As a job file would have it."""
+    export: Export
+
+
+class DatasetRequest(Settings):
+    location: str | None = None
+    dataset: DatasetSource
+    metrics: list[Metric] = Field(min_length=1, max_length=MOST_METRICS)
+    output_config: OutputConfig
+    autorater_config: Autorater = Autorater()
+
+    @property
+    def uris(self) -> list[str]:
+        return self.dataset.gcs_source.uris
+
+    @property
+    def prefix(self) -> str:
+        return self.output_config.gcs_destination.output_uri_prefix
+
+    def translated(self, base_judge: Mapping[str, Any] = DEFAULT_JUDGE) -> Translation:
+        judge = self.autorater_config.judge(base_judge)
+        blocks = _named_apart([m.block(self.autorater_config, judge) for m in self.metrics])
+        columns = tuple(
+            Column(block["name"], metric.spec.RESULT, tuple(metric.aggregation_metrics))
+            for metric, block in zip(self.metrics, blocks, strict=True)
+        )
+        job = {"dataset": {"uris": self.uris}, "metrics": blocks, "judge": judge}
+        return Translation(job | {"output": self.prefix}, Export(columns))
+
+
+def _named_apart(blocks: list[Block]) -> list[Block]:
+    """A request's metrics have no names, and may be of one kind."""
+    named: dict[str, Block] = {}
+    for block in blocks:
+        name, count = block["name"], 1
+        while name in named:
+            count += 1
+            name = f"{block['name']}_{count}"
+        named[name] = block | {"name": name}
+    return list(named.values())

@@ -1,0 +1,211 @@
+"""CSV and TSV, as spreadsheets save them. A cell stays the text that it is."""
+
+import csv
+import itertools
+from collections import Counter, deque
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import IO
+
+import msgspec
+
+from steelyard.core.errors import JobError
+from steelyard.core.scores import Failure
+from steelyard.core.values import Row
+from steelyard.datasets.formats.header import find_header
+from steelyard.datasets.formats.source import (
+    BLOCK_BYTES,
+    MAX_ROW_BYTES,
+    ROW_LIMIT,
+    TOO_LARGE,
+    Block,
+    InputFile,
+    Span,
+    as_text,
+    is_decoded,
+    open_bytes,
+    read_head,
+    undecodable,
+    unreadable,
+)
+
+# Each unclosed quote has the lines after it read again, which many of them would make endless.
+_MOST_LINES_READ_THRICE = 1_000_000
+_QUOTING_HINT = 'Close each quoted cell, and inside one write " as "".'
+
+_encode = msgspec.json.Encoder().encode
+
+_Records = Iterator[tuple[int, list[str] | Failure]]
+
+
+def inspect(file: InputFile, expected: Collection[str]) -> InputFile:
+    """Find the separator, and the header below any title, by the columns that the job expects."""
+    _allow_long_cells()
+    header = find_header(read_head(file), "\t" if file.format == "tsv" else ",", expected)
+    if header is None:
+        return file
+    _names(header.cells, file)
+    return replace(file, delimiter=header.delimiter, header_line=header.line)
+
+
+def read(span: Span) -> Iterator[Block]:
+    _allow_long_cells()
+    file = span.file
+    with open_bytes(file) as stream:
+        records = _records(_Lines(as_text(stream, file), file), file)
+        _, cells = next(records, (0, []))
+        names = _names(cells, file)
+        while block := _next_block(records, names, file):
+            yield block
+
+
+def _allow_long_cells() -> None:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+
+
+def _names(cells: list[str] | Failure, file: InputFile) -> list[str]:
+    if isinstance(cells, list) and not is_decoded("".join(cells)):
+        cells = undecodable(file)
+    if isinstance(cells, Failure):
+        raise JobError(f"The header of {file.location} is {cells.message}")
+    names = list(map(_name, cells))
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise JobError(f"{file.location} has two columns named '{repeated[0]}'. Rename one.")
+    return names
+
+
+def _name(cell: str) -> str:
+    return cell.removeprefix("\ufeff").strip()
+
+
+def _next_block(records: _Records, names: list[str], file: InputFile) -> Block | None:
+    numbers: list[int] = []
+    block = Block(numbers=numbers)
+    size = 0
+    for number, cells in records:
+        if isinstance(cells, list) and _repeats_header(cells, names):
+            continue
+        row = cells if isinstance(cells, Failure) else _row(cells, names)
+        try:
+            line = _encode(row)
+        except UnicodeEncodeError:
+            row = undecodable(file)
+        else:
+            row = TOO_LARGE if len(line) > MAX_ROW_BYTES else row
+        if isinstance(row, Failure):
+            block.problems[len(numbers)] = row
+            row, line = {}, b"{}"
+        block.rows.append(row)
+        block.lines.append(line)
+        numbers.append(number)
+        size += len(line)
+        if size >= BLOCK_BYTES:
+            break
+    return block if numbers else None
+
+
+def _repeats_header(cells: list[str], names: list[str]) -> bool:
+    """As files that were joined do."""
+    return len(cells) > 1 and cells[-1].strip() == names[-1] and list(map(_name, cells)) == names
+
+
+def _row(cells: list[str], names: list[str]) -> Row | Failure:
+    if len(cells) > len(names):
+        last_named = max((n for n, name in enumerate(names, 1) if name), default=0)
+        if any(map(str.strip, cells[last_named:])):
+            return unreadable(
+                f"{len(cells)} cells under a header of {len(names)}. "
+                "Quote a cell that holds the separator."
+            )
+    if all(names):
+        return dict(zip(names, cells, strict=False))
+    # pandas leaves its index without a name, and people their notes.
+    named_cells = enumerate(zip(names, cells, strict=False), 1)
+    return {name or f"column_{n}": cell for n, (name, cell) in named_cells if name or cell}
+
+
+def _records(lines: "_Lines", file: InputFile) -> _Records:
+    """Each record that is not empty, from the header on, with its first line's number."""
+    for _ in itertools.islice(lines, file.header_line - 1):
+        pass
+    reader = csv.reader(lines, delimiter=file.delimiter, strict=True)
+    has_tabs = file.delimiter == "\t"
+    width = 0
+    while True:
+        number = lines.start_record()
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            cells = None
+        # Much TSV has no quoting at all, and a cell may simply start with a quotation.
+        if has_tabs and (cells is None or _are_plain_rows(lines.record, cells, width)):
+            cells = lines.keep_only_first().rstrip("\r\n").split("\t")
+        if cells is None:
+            size = f", or larger than {ROW_LIMIT}" if lines.is_too_long else ""
+            lines.keep_only_first()
+            yield number, unreadable(f"badly quoted{size}. {_QUOTING_HINT}")
+        elif any(map(str.strip, cells)):
+            width = width or len(cells)
+            yield number, cells
+
+
+def _are_plain_rows(lines: list[str], cells: list[str], width: int) -> bool:
+    """Whether quotation marks swallowed tabs without which each line is a whole row."""
+    return "\t" in "".join(cells) and all(
+        line.count("\t") == width - 1 and not line.startswith("\t") for line in lines
+    )
+
+
+class _Lines:
+    """Lines for the csv reader. Those that an unclosed quote swallowed can be read again."""
+
+    def __init__(self, stream: IO[str], file: InputFile) -> None:
+        self.record: list[str] = []
+        self._stream = stream
+        self._file = file
+        self._again: deque[str] = deque()
+        self._record_size = 0
+        self._lines_before = 0
+        self._furthest_put_back = 0
+        self._read_thrice = 0
+
+    @property
+    def is_too_long(self) -> bool:
+        return self._record_size > MAX_ROW_BYTES
+
+    def __iter__(self) -> "_Lines":
+        return self
+
+    def __next__(self) -> str:
+        if self._record_size > MAX_ROW_BYTES:
+            raise csv.Error("The record is too long.")
+        line = self._again.popleft() if self._again else self._stream.readline(MAX_ROW_BYTES + 1)
+        if not line:
+            raise StopIteration
+        if len(line) > MAX_ROW_BYTES:
+            number = self._lines_before + len(self.record) + 1
+            raise JobError(f"{self._file.location}, line {number}: larger than {ROW_LIMIT}.")
+        self.record.append(line)
+        self._record_size += len(line)
+        return line
+
+    def start_record(self) -> int:
+        self._lines_before += len(self.record)
+        self.record = []
+        self._record_size = 0
+        return self._lines_before + 1
+
+    def keep_only_first(self) -> str:
+        first, last = self._lines_before + 1, self._lines_before + len(self.record)
+        self._read_thrice += max(0, min(last, self._furthest_put_back) - first)
+        self._furthest_put_back = max(last, self._furthest_put_back)
+        if self._read_thrice > _MOST_LINES_READ_THRICE:
+            raise JobError(
+                f"{self._file.location} has many unclosed quotes, such as on line {first}. "
+                + _QUOTING_HINT
+            )
+        self._again.extendleft(reversed(self.record[1:]))
+        del self.record[1:]
+        return self.record[0]

@@ -1,0 +1,112 @@
+"""A .json file that holds one array, read an item at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from steelyard.core.errors import JobError
+from steelyard.datasets.formats.json_lines import parse_lines
+from steelyard.datasets.formats.source import (
+    BLOCK_BYTES,
+    MAX_ROW_BYTES,
+    MAX_ROW_DEPTH,
+    ROW_LIMIT,
+    Block,
+    Span,
+    as_text,
+    open_bytes,
+)
+
+_NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
+_decode = json.JSONDecoder().raw_decode
+
+
+def read(span: Span) -> Iterator[Block]:
+    lines: list[bytes] = []
+    number, size = 1, 0
+    with open_bytes(span.file) as stream:
+        try:
+            for item in _items(_Text(as_text(stream, span.file))):
+                # A line break in valid JSON is only ever space between its parts.
+                lines.append(
+                    item.replace("\n", "").replace("\r", "").encode(errors="surrogatepass")
+                )
+                size += len(lines[-1])
+                if size >= BLOCK_BYTES:
+                    yield parse_lines(lines, number, span.file)
+                    lines, number, size = [], number + len(lines), 0
+        except _BrokenArrayError as error:
+            # Unlike a line, a broken item does not show where the next one starts.
+            raise JobError(
+                f"{span.file.location} is not one valid JSON array. "
+                f"At row {number + len(lines)}: {error}."
+            ) from None
+    if lines:
+        yield parse_lines(lines, number, span.file)
+
+
+class _BrokenArrayError(Exception):
+    pass
+
+
+class _Text:
+    """A place in a stream of JSON, with as much of what follows as has been needed."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream = stream
+        self._text = ""
+        self._at = 0
+
+    def peek(self) -> str:
+        """The next character that is not space; empty at the end."""
+        while not (found := _NOT_SPACE.search(self._text, self._at)):
+            self._at = len(self._text)
+            if not self._read_more():
+                return ""
+        self._at = found.start()
+        return found[0]
+
+    def skip(self, character: str) -> bool:
+        found = self.peek() == character
+        self._at += found
+        return found
+
+    def value(self) -> str:
+        self.peek()
+        while True:
+            try:
+                _, end = _decode(self._text, self._at)
+            except RecursionError:
+                problem = f"nested deeper than the limit of {MAX_ROW_DEPTH} levels"
+                raise _BrokenArrayError(problem) from None
+            except ValueError as error:
+                problem = (
+                    getattr(error, "msg", str(error)).removesuffix(" at").removesuffix(" starting")
+                )
+                if len(self._text) - self._at > MAX_ROW_BYTES:
+                    raise _BrokenArrayError(f"{problem}, or larger than {ROW_LIMIT}") from None
+                if not self._read_more():
+                    raise _BrokenArrayError(problem) from None
+            else:
+                # The end of the text may have cut a number short, such as 1.5e+3 after its sign.
+                if len(self._text) - end > 2 or not self._read_more():
+                    start, self._at = self._at, end
+                    return self._text[start:end]
+
+    def _read_more(self) -> bool:
+        if more := self._stream.read(max(BLOCK_BYTES, len(self._text) - self._at)):
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)
+
+
+def _items(text: _Text) -> Iterator[str]:
+    text.skip("[")
+    while not text.skip("]"):
+        if not text.peek():
+            raise _BrokenArrayError("the file ends before its closing ]")
+        yield text.value()
+        if not text.skip(",") and text.peek() not in ("]", ""):
+            raise _BrokenArrayError("a comma is missing before it")
+    if text.peek():
+        raise _BrokenArrayError("more follows the closing ]")

@@ -1,0 +1,166 @@
+"""JSONL: one object on each line."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import IO, AnyStr, BinaryIO
+
+import msgspec
+import numpy as np
+
+from steelyard.core import strict_json
+from steelyard.core.errors import JobError
+from steelyard.core.scores import Failure
+from steelyard.core.values import Row, nesting
+from steelyard.datasets.formats.source import (
+    BLOCK_BYTES,
+    MAX_ROW_BYTES,
+    MAX_ROW_DEPTH,
+    ROW_LIMIT,
+    TOO_LARGE,
+    Block,
+    InputFile,
+    Span,
+    as_text,
+    open_bytes,
+    read_head,
+    undecodable,
+    unreadable,
+)
+
+# Skipping a line takes time, and a small gzip file can hold one of any length.
+_MAX_SKIPPED_BYTES = 256 << 20
+# Not a log's '[INFO]', nor a list of messages on each line.
+_ARRAY = re.compile(r"\[\s*(\{|\]|$)")
+_LIST_ON_EACH_LINE = re.compile(r"\[.*\]\s*\n\s*\[")
+_TOO_DEEP = unreadable(f"nested deeper than the limit of {MAX_ROW_DEPTH} levels.")
+
+_decode_row = msgspec.json.Decoder(Row).decode
+
+
+def inspect(file: InputFile) -> InputFile:
+    """Either suffix is used for either form, so the content decides."""
+    head = read_head(file).lstrip()
+    if _ARRAY.match(head) and not _LIST_ON_EACH_LINE.match(head):
+        return replace(file, format="json")
+    if head.partition("\n")[0].strip() == "{":
+        raise JobError(
+            f"{file.location} spreads a JSON object over several lines. "
+            "A dataset has one object on each line, or one array of objects."
+        )
+    return replace(file, format="jsonl")
+
+
+def can_split(file: InputFile) -> bool:
+    return file.format == "jsonl" and file.encoding == "utf-8" and not file.compressed
+
+
+def read(span: Span) -> Iterator[Block]:
+    file = span.file
+    with open_bytes(file) as stream:
+        number = span.first_line or 1
+        for data in _line_data(stream, span):
+            if data.isspace():
+                number += data.count(b"\n")
+                continue
+            lines = data.removesuffix(b"\n").split(b"\n")
+            yield parse_lines(lines, number, file, data)
+            number += len(lines)
+
+
+def _line_data(stream: BinaryIO, span: Span) -> Iterator[bytes]:
+    """The span's lines in UTF-8, many at a time."""
+    if span.file.encoding != "utf-8":
+        for text in _whole_lines(as_text(stream, span.file), "\n", span.file, None):
+            yield text.encode(errors="surrogatepass")
+        return
+    if span.start and span.end:
+        # The line that is under way at `start` belongs to the span before.
+        stream.seek(span.start - 1)
+        stream.readline(span.end - span.start + 1)
+    size = None if span.end is None else span.end - stream.tell()
+    yield from _whole_lines(stream, b"\n", span.file, size)
+
+
+def _whole_lines(
+    stream: IO[AnyStr], newline: AnyStr, file: InputFile, size: int | None
+) -> Iterator[AnyStr]:
+    """The lines that start within `size`. One past the limit is cut short, but still too long."""
+    while data := stream.read(BLOCK_BYTES if size is None else max(0, min(size, BLOCK_BYTES))):
+        if not data.endswith(newline):
+            data += stream.readline(MAX_ROW_BYTES + 1)
+        skipped = _skip_line(stream, newline, file) if not data.endswith(newline) else 0
+        if size is not None:
+            size -= len(data) + skipped
+        yield data
+
+
+def _skip_line(stream: IO[AnyStr], newline: AnyStr, file: InputFile) -> int:
+    skipped = 0
+    while rest := stream.readline(BLOCK_BYTES):
+        skipped += len(rest)
+        if rest.endswith(newline):
+            break
+        if skipped > _MAX_SKIPPED_BYTES:
+            raise JobError(f"{file.location} has a line far past {ROW_LIMIT}.")
+    return skipped
+
+
+def parse_lines(lines: list[bytes], first_number: int, file: InputFile, data: bytes = b"") -> Block:
+    """Lines of JSON as rows. `data` is the same lines joined, where the caller has that anyway."""
+    data = data or b"\n".join(lines)
+    if b"\r" in data:
+        lines = [line.strip(b"\r") for line in lines]
+    if len(data) <= 4 * BLOCK_BYTES and not _may_be_too_deep(data):
+        try:
+            rows = list(map(_decode_row, lines))
+            return Block(rows, lines, range(first_number, first_number + len(lines)))
+        except (msgspec.DecodeError, UnicodeError):
+            pass  # Some line needs a closer look.
+    numbers: list[int] = []
+    block = Block(numbers=numbers)
+    for number, line in enumerate(lines, first_number):
+        # Files that were joined have a byte-order mark in the middle, too.
+        parsed = TOO_LARGE if len(line) > MAX_ROW_BYTES else None
+        if not parsed and not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
+            continue
+        parsed_line = parsed or _parse_line(line, file)
+        if isinstance(parsed_line, Failure):
+            block.problems[len(numbers)] = parsed_line
+            parsed_line = ({}, b"{}")
+        block.rows.append(parsed_line[0])
+        block.lines.append(parsed_line[1])
+        numbers.append(number)
+    return block
+
+
+def _may_be_too_deep(data: bytes) -> bool:
+    """Whether any line has more opening brackets than the limit, wherever they stand."""
+    codes = np.frombuffer(data, np.uint8)
+    brackets = np.flatnonzero((codes | 0x20) == ord("{"))  # [ and { differ in one bit
+    line_of = np.searchsorted(np.flatnonzero(codes == ord("\n")), brackets)
+    return bool((line_of[MAX_ROW_DEPTH:] == line_of[:-MAX_ROW_DEPTH]).any())
+
+
+def _parse_line(line: bytes, file: InputFile) -> tuple[Row, bytes] | Failure:
+    try:
+        try:
+            row = msgspec.json.decode(line)
+        except msgspec.DecodeError:
+            # Python's json writes, and reads, more than JSON allows: NaN, and lone surrogates.
+            line = strict_json.encode(json.loads(line.decode()))
+            row = msgspec.json.decode(line)
+    except UnicodeError:
+        return undecodable(file)
+    except RecursionError:
+        return _TOO_DEEP
+    except ValueError as error:
+        reason = re.sub(r": line 1 (column \d+).*", r", \1", str(error)).replace(" at,", ",")
+        return unreadable(f"not valid JSON ({reason}).")
+    if not isinstance(row, dict):
+        return unreadable("not a JSON object.")
+    if line.count(b"{") + line.count(b"[") > MAX_ROW_DEPTH and nesting(row) > MAX_ROW_DEPTH:
+        return _TOO_DEEP
+    return row, line

@@ -1,0 +1,88 @@
+"""Parquet, a few rows at a time however large its row groups are."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from steelyard.core import strict_json
+from steelyard.core.errors import JobError
+from steelyard.core.scores import Failure
+from steelyard.core.values import Row
+from steelyard.datasets.formats.json_lines import parse_lines
+from steelyard.datasets.formats.source import (
+    BLOCK_BYTES,
+    Block,
+    InputFile,
+    Span,
+    open_bytes,
+    unreadable,
+)
+
+_MOST_ROWS_AT_A_TIME = 256
+# Such as text that is not UTF-8, or a date after the year 9999.
+_VALUE_ERRORS = (ValueError, TypeError, OverflowError)
+
+
+def inspect(file: InputFile) -> InputFile:
+    # In a name such as rows.parquet.gz, the suffix tells how the pages inside are compressed.
+    file = replace(file, compressed=False)
+    with _open(file) as parquet:
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        return replace(file, row_groups=tuple(group.num_rows for group in groups))
+
+
+def read(span: Span) -> Iterator[Block]:
+    groups = range(len(span.file.row_groups))[span.start : span.end]
+    number = span.first_line or 1
+    with _open(span.file) as parquet:
+        for group in groups:
+            stored = parquet.metadata.row_group(group)
+            fitting = BLOCK_BYTES * stored.num_rows // max(stored.total_byte_size, 1)
+            at_a_time = min(max(fitting, 1), _MOST_ROWS_AT_A_TIME)
+            for table in parquet.iter_batches(at_a_time, [group], use_threads=False):
+                yield _block(table, number, span.file)
+                number += table.num_rows
+
+
+def _block(table: Any, first_number: int, file: InputFile) -> Block:
+    try:
+        lines = list(map(strict_json.encode, arrow_rows(table)))
+    except _VALUE_ERRORS:
+        results = [_line(table.slice(index, 1)) for index in range(table.num_rows)]
+        lines = [b"{}" if isinstance(result, Failure) else result for result in results]
+        block = parse_lines(lines, first_number, file)
+        block.problems |= {i: r for i, r in enumerate(results) if isinstance(r, Failure)}
+        return block
+    return parse_lines(lines, first_number, file)
+
+
+def _line(one_row: Any) -> bytes | Failure:
+    try:
+        return strict_json.encode(arrow_rows(one_row)[0])
+    except _VALUE_ERRORS as error:
+        return unreadable(f"holds a value that cannot be read ({error}).")
+
+
+def arrow_rows(table: Any) -> list[Row]:
+    import pyarrow as pa
+
+    for index, column in enumerate(table.schema):
+        if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+            # Older writers store text as plain bytes. Real bytes are kept, as base64.
+            with contextlib.suppress(pa.ArrowInvalid):
+                table = table.set_column(index, column.name, table[index].cast(pa.string()))
+    rows: list[Row] = table.to_pylist(maps_as_pydicts="lossy")
+    return rows
+
+
+@contextlib.contextmanager
+def _open(file: InputFile) -> Iterator[Any]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with open_bytes(file) as stream:
+        try:
+            yield pq.ParquetFile(stream, buffer_size=BLOCK_BYTES, pre_buffer=False)
+        except pa.ArrowException as error:
+            raise JobError(f"{file.location} cannot be read as Parquet: {error}") from None

@@ -1,0 +1,1 @@
+"""Metrics of tool calls and of an agent's trajectory."""

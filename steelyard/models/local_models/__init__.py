@@ -1,0 +1,1 @@
+"""Models that run in the worker itself, with transformers."""

@@ -1,0 +1,1 @@
+"""The services that serve models. `registry.py` has one entry for each."""

@@ -1,0 +1,111 @@
+"""The `local` provider: a model that the worker runs itself, with transformers."""
+
+import asyncio
+import atexit
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+
+from steelyard.core.errors import RunError, SteelyardError
+from steelyard.core.model_settings import Model
+from steelyard.models.calls import Reply, Request
+from steelyard.models.local_models import language_model, weights
+
+DEFAULT_MODEL = "google/flan-t5-base"
+_USUAL_ROOM = 256
+
+
+class _ModelThread:
+    """Runs a process's calls in turn. Unlike an executor, it drops its queue at exit."""
+
+    def __init__(self) -> None:
+        self._waiting: queue.SimpleQueue[tuple[Future[Reply], Callable[[], Reply]]]
+        self._waiting = queue.SimpleQueue()
+        self.exiting = threading.Event()
+        self.in_torch = threading.Lock()
+        threading.Thread(target=self._serve, name="local-model", daemon=True).start()
+        atexit.register(self._leave_torch)
+
+    def submit(self, call: Callable[[], Reply]) -> Future[Reply]:
+        future: Future[Reply] = Future()
+        self._waiting.put((future, call))
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            future, call = self._waiting.get()
+            if self.exiting.is_set():
+                # Returning would free the waiting calls, and asyncio would log each of them.
+                threading.Event().wait()
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(call())
+                except Exception as error:
+                    future.set_exception(error)
+
+    def _leave_torch(self) -> None:
+        # A thread that is inside torch when the interpreter ends makes the process abort.
+        self.exiting.set()
+        self.in_torch.acquire()
+
+
+_threads: dict[int, _ModelThread] = {}
+_starting = threading.Lock()
+
+
+def _model_thread() -> _ModelThread:
+    """By process id, since a forked worker has none of its parent's threads."""
+    with _starting:
+        if os.getpid() not in _threads:
+            _threads[os.getpid()] = _ModelThread()
+        return _threads[os.getpid()]
+
+
+class LocalProvider:
+    def __init__(self, model: Model) -> None:
+        self._name = model.model or DEFAULT_MODEL
+        self._model: language_model.LanguageModel | None = None
+        self._broken: SteelyardError | None = None
+
+    async def complete(self, request: Request, max_output_tokens: int | None) -> Reply:
+        thread = _model_thread()
+        abandoned = threading.Event()
+
+        def stop() -> bool:
+            return abandoned.is_set() or thread.exiting.is_set()
+
+        def call() -> Reply:
+            model = self._model or self._load(thread)
+            with thread.in_torch:
+                started = time.perf_counter()
+                if stop():  # Loading may have taken minutes.
+                    raise RunError("The call was cancelled.")
+                if request.label_question:
+                    reply = model.weigh(request.label_question)
+                else:
+                    reply = model.write(request.messages, max_output_tokens or _USUAL_ROOM, stop)
+                return replace(reply, seconds=time.perf_counter() - started)
+
+        try:
+            return await asyncio.wrap_future(thread.submit(call))
+        finally:
+            abandoned.set()
+
+    async def close(self) -> None:
+        """The weights stay, for the process's next provider."""
+
+    def _load(self, thread: _ModelThread) -> language_model.LanguageModel:
+        if self._broken:  # Otherwise each waiting call would try the download again.
+            raise type(self._broken)(str(self._broken))
+        try:
+            folder = weights.locate(self._name, weights.CONFIG, weights.VOCABULARY, weights.WEIGHTS)
+            with thread.in_torch:
+                self._model = language_model.load(self._name, folder)
+        except SteelyardError as error:
+            self._broken = error
+            raise
+        return self._model

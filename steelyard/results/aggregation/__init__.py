@@ -1,0 +1,1 @@
+"""From batches of scores to a summary, in state that merges in any order."""

@@ -1,0 +1,83 @@
+"""A classification metric's counts for each label, and its precision, recall and F1."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from steelyard.core.scores import Scores
+from steelyard.core.values import as_label
+from steelyard.results.aggregation.slicing import storable
+from steelyard.stats.breakdown import Groups
+from steelyard.stats.intervals import wilson
+
+MAX_LABELS = 1000
+_RATES = ("precision", "recall", "f1")
+MACRO_STATISTICS = tuple(f"macro_{rate}" for rate in _RATES)
+
+Place = tuple[str, str]
+"""A slice's column and value."""
+
+
+@dataclass
+class LabelCounts:
+    """Past `MAX_LABELS` the shortest labels stay: the long ones are mostly a model's chatter."""
+
+    counts: dict[str, dict[Place, tuple[int, int, int]]] = field(default_factory=dict)
+    """How often each label was expected, predicted, and both."""
+    complete: bool = True
+
+    @classmethod
+    def of(cls, scores: Scores, groups: Mapping[str, Groups]) -> Self:
+        rows = list(scores.details)
+        expected = [as_label(details["expected"]) for details in scores.details.values()]
+        predicted = [as_label(details["label"]) for details in scores.details.values()]
+        counted = cls()
+        for column, own in groups.items():
+            pairs = Counter(zip(own.numbers[rows].tolist(), expected, predicted, strict=True))
+            for (number, wanted, given), times in pairs.items():
+                place = (column, own.names[number])
+                counted._add(storable(wanted), place, (times, 0, times * (wanted == given)))
+                counted._add(storable(given), place, (0, times, 0))
+        counted._trim()
+        return counted
+
+    def merge(self, other: "LabelCounts") -> None:
+        for label, places in other.counts.items():
+            for place, counts in places.items():
+                self._add(label, place, counts)
+        self.complete &= other.complete
+        self._trim()
+
+    def _add(self, label: str, place: Place, counts: tuple[int, int, int]) -> None:
+        places = self.counts.setdefault(label, {})
+        expected, predicted, right = places.get(place, (0, 0, 0))
+        places[place] = (expected + counts[0], predicted + counts[1], right + counts[2])
+
+    def _trim(self) -> None:
+        if len(self.counts) > MAX_LABELS:
+            kept = sorted(self.counts, key=lambda label: (len(label), label))[:MAX_LABELS]
+            self.counts = {label: self.counts[label] for label in kept}
+            self.complete = False
+
+    def summary(self, place: Place, independent: bool) -> dict[str, Any]:
+        """As scikit-learn has them: over expected and predicted labels, and 0 for 0/0."""
+        labels = {
+            label: _rates(*self.counts[label][place], independent)
+            for label in sorted(self.counts)
+            if place in self.counts[label]
+        }
+        macro: dict[str, Any] = dict.fromkeys(MACRO_STATISTICS)
+        if labels and self.complete:
+            for rate in _RATES:
+                macro[f"macro_{rate}"] = math.fsum(o[rate] for o in labels.values()) / len(labels)
+        return macro | {"labels": labels, "labels_complete": self.complete}
+
+
+def _rates(expected: int, predicted: int, right: int, independent: bool) -> dict[str, Any]:
+    rates: dict[str, Any] = {}
+    for name, rows in (("precision", predicted), ("recall", expected)):
+        rates[name] = right / rows if rows else 0.0
+        rates[f"{name}_ci"] = wilson(right / rows, rows) if independent and rows > 1 else None
+    return rates | {"f1": 2 * right / (expected + predicted), "support": expected}

@@ -1,0 +1,232 @@
+"""All that a summary needs of any number of rows, in bounded state that merges in any order."""
+
+import contextlib
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from steelyard.core.batch import Batch, Part
+from steelyard.core.errors import JobError, RunError
+from steelyard.core.notes import Note, merged
+from steelyard.core.scores import Scores
+from steelyard.metrics.base import Direction, Traits
+from steelyard.results.aggregation.labels import LabelCounts
+from steelyard.results.aggregation.slicing import MAX_SLICE_VALUES, Sliced, group_batch, storable
+from steelyard.stats.breakdown import Groups, Series
+from steelyard.stats.exact import Floats
+
+__all__ = ["MAX_SLICE_VALUES", "Tally"]
+
+FORMAT = 1
+MAX_NAMED_VALUES = 100
+WORST_ROWS = 20
+LONGEST_EXAMPLE = 500
+
+PAIR_RATES = {"candidate_win_rate": "CANDIDATE", "baseline_win_rate": "BASELINE", "tie_rate": "TIE"}
+
+_UNREADABLE = (
+    "This run's saved progress is damaged, or was written by a newer Steelyard. "
+    "Upgrade Steelyard to continue it, or start a new run with --run-id."
+)
+
+
+class WorstRow(NamedTuple):
+    merit: float
+    """The value, turned so that lower is worse."""
+    chunk: int
+    batch: int
+    row: int
+    """Its index in the batch."""
+
+    @property
+    def part(self) -> Part:
+        return Part(self.chunk, self.batch)
+
+
+@dataclass
+class MetricDetails:
+    """What is kept of a metric beside its numbers."""
+
+    examples: dict[str, str] = field(default_factory=dict)
+    """For each kind of failure, the message that sorts first: no order of rows changes that."""
+    worst: list[WorstRow] = field(default_factory=list)
+    value_names: list[str] = field(default_factory=list)
+    labels: LabelCounts = field(default_factory=LabelCounts)
+
+    def merge(self, other: "MetricDetails") -> None:
+        for kind, message in other.examples.items():
+            self.examples[kind] = min(message, self.examples.get(kind, message))
+        self.worst = sorted(self.worst + other.worst)[:WORST_ROWS]
+        self.value_names = sorted({*self.value_names, *other.value_names})
+        self.labels.merge(other.labels)
+
+
+class _Stored(NamedTuple):
+    rows: int
+    sliced: dict[str, Any]
+    details: dict[str, MetricDetails]
+    notes: tuple[Note, ...] = ()
+
+
+class Tally:
+    """The counts, sums and notes of some batches."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.sliced = Sliced()
+        self.details: dict[str, MetricDetails] = {}
+        self.notes: list[Note] = []
+
+    @classmethod
+    def of(
+        cls, batch: Batch, traits: Mapping[str, Traits], slices: Sequence[str], cluster: str | None
+    ) -> Self:
+        tally = cls()
+        if not len(batch):
+            return tally
+        with batch.notes.collecting():
+            groups = group_batch(batch, slices, cluster)
+        tally.notes = merged(batch.notes.all())
+        for own in groups.values():
+            own.add_counts((), {"rows": np.ones(len(batch), np.int64)})
+        for name, scores in batch.scores.items():
+            tally.details[name] = _count(name, scores, traits[name], groups, batch.part)
+        tally.rows, tally.sliced = len(batch), Sliced.of(groups)
+        return tally
+
+    def merge(self, other: "Tally") -> None:
+        self.sliced.merge(other.sliced)
+        self.rows += other.rows
+        self.notes = merged(self.notes + other.notes)
+        for name, details in other.details.items():
+            self.details.setdefault(name, MetricDetails()).merge(details)
+            _check_names(name, len(self.details[name].value_names))
+
+    @property
+    def has_failures(self) -> bool:
+        return any(details.examples for details in self.details.values())
+
+    def to_bytes(self) -> bytes:
+        stored = _Stored(self.rows, self.sliced.dump(), self.details, tuple(self.notes))
+        return bytes([FORMAT]) + msgspec.msgpack.encode(stored)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        if data[:1] != bytes([FORMAT]):
+            raise RunError(_UNREADABLE)
+        try:
+            stored = msgspec.msgpack.decode(data[1:], type=_Stored)
+        except msgspec.DecodeError as error:
+            raise RunError(_UNREADABLE) from error
+        tally = cls()
+        tally.rows, tally.sliced = stored.rows, Sliced.load(stored.sliced)
+        tally.details, tally.notes = stored.details, list(stored.notes)
+        return tally
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_bytes, (self.to_bytes(),)
+
+
+def merit(values: Floats, direction: Direction) -> Floats:
+    """The values, turned so that higher is better."""
+    if direction == "zero":
+        return -np.abs(values)
+    return values if direction == "higher" else -values
+
+
+def _count(
+    name: str, scores: Scores, traits: Traits, groups: Mapping[str, Groups], part: Part
+) -> MetricDetails:
+    details = MetricDetails(worst=worst_rows(merit(scores.values, traits.direction), part))
+    failed = defaultdict(list)
+    for index, failure in scores.failures.items():
+        failed[failure.kind.value].append(index)
+    for kind, rows in failed.items():
+        message = min(scores.failures[index].message for index in rows)
+        details.examples[kind] = storable(message[:LONGEST_EXAMPLE])
+    marks = {kind: np.bincount(rows, minlength=len(scores.values)) for kind, rows in failed.items()}
+
+    named = _named_values(name, scores)
+    details.value_names = sorted(named)
+    main = Series(scores.values)
+    spread = {(name,): main} | {(name, "values", key): Series(own) for key, own in named.items()}
+    means = {(name, key): Series(own) for key, own in _other_means(scores, traits).items()}
+    for own in groups.values():
+        if marks:
+            own.add_counts((name,), marks)
+        for key, series in (spread | means).items():
+            own.add_mean(key, series)
+        for key, series in spread.items():
+            own.add_histogram(key, series)
+        if traits.kind == "corpus" and scores.counts is not None and main.present.any():
+            own.add_corpus((name, "corpus"), scores.counts, main)
+    if traits.kind == "classification":
+        details.labels = LabelCounts.of(scores, groups)
+    return details
+
+
+def worst_rows(merits: Floats, part: Part) -> list[WorstRow]:
+    last = min(WORST_ROWS, len(merits)) - 1
+    # NaN sorts last, so it is the limit only where every scored row is wanted.
+    limit = np.nan_to_num(np.partition(merits, last)[last], nan=np.inf)
+    rows = [*np.flatnonzero(merits < limit), *np.flatnonzero(merits == limit)[:WORST_ROWS]]
+    found = (WorstRow(float(merits[row]), part.chunk, part.index, int(row)) for row in rows)
+    return sorted(found)[:WORST_ROWS]
+
+
+def _other_means(scores: Scores, traits: Traits) -> dict[str, Floats]:
+    """The rows' values of each further mean or rate that this kind of metric has."""
+    values = scores.values
+    found = {}
+    if traits.direction == "zero":
+        found["mean_distance"] = np.abs(values)
+    if traits.kind == "defect" and traits.defect_at is not None:
+        found["defect_rate"] = np.where(np.isnan(values), np.nan, values >= traits.defect_at)
+    if traits.kind == "pairwise":
+        details = scores.details.items()
+        for rate, label in PAIR_RATES.items():
+            found[rate] = _column(len(values), ((i, d["label"] == label) for i, d in details))
+        both_orders = ((i, d["consistent"]) for i, d in details if d.get("consistent") is not None)
+        found["position_consistency"] = _column(len(values), both_orders)
+    return found
+
+
+def named_values(details: Mapping[str, Any]) -> dict[str, float]:
+    """The numbers among the named values of a row's details."""
+    given = details.get("values")
+    found = {}
+    for key, value in given.items() if isinstance(given, dict) else ():
+        with contextlib.suppress(TypeError, OverflowError):
+            if math.isfinite(value):
+                found[storable(str(key))] = float(value)
+    return found
+
+
+def _named_values(name: str, scores: Scores) -> dict[str, Floats]:
+    cells = defaultdict(list)
+    for index, details in scores.details.items():
+        if "values" in details:
+            for key, value in named_values(details).items():
+                cells[key].append((index, value))
+    _check_names(name, len(cells))
+    return {key: _column(len(scores.values), own) for key, own in cells.items()}
+
+
+def _column(rows: int, cells: Iterable[tuple[int, float]]) -> Floats:
+    column = np.full(rows, np.nan)
+    given = dict(cells)
+    column[list(given)] = list(given.values())
+    return column
+
+
+def _check_names(metric: str, names: int) -> None:
+    if names > MAX_NAMED_VALUES:
+        raise JobError(
+            f"The metric '{metric}' gives values under more than {MAX_NAMED_VALUES} different "
+            "names. Have its function return the same few names for every row."
+        )

@@ -1,0 +1,76 @@
+"""The end of a run: check that its rows are there, then write its summary, report and marker."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from steelyard.core.errors import RunError
+from steelyard.core.job import Gate
+from steelyard.core.notes import Note, Notes, merged
+from steelyard.models.cache import compact_replies
+from steelyard.results.aggregation import checkpoints
+from steelyard.results.aggregation.checkpoints import WrittenParts
+from steelyard.results.aggregation.summary import Summary, summarize
+from steelyard.results.aggregation.tally import Tally
+from steelyard.results.experiments import Experiment
+from steelyard.results.gates.outcomes import apply_gates
+from steelyard.results.report import write_report
+from steelyard.scoring.suite import MetricSuite
+from steelyard.storage.launch import Launch, Statuses
+from steelyard.storage.location import Location
+from steelyard.storage.run_folder import FORMAT, RunFolder, write_json
+
+
+@dataclass(frozen=True)
+class Finalizer:
+    run: RunFolder
+    launch: Launch
+    suite: MetricSuite
+    chunks: Sequence[int]
+    gates: Sequence[Gate]
+    max_failure_rate: float
+    pointer: Location
+    """The file by which the same command finds this run while it is unfinished."""
+    notes: Sequence[Note]
+    """From checking and planning the job."""
+    export: Callable[[RunFolder], None] | None = None
+    experiment: Experiment | None = None
+
+    def finish(self, written: WrittenParts) -> None:
+        """`written` is what this launch wrote."""
+        run = self.run
+        summary = {"format": FORMAT, "run_dir": str(run.root), "status": None}
+        tally = self._whole_tally(written)
+        with Notes().collecting() as last:
+            summary |= summarize(tally, self.suite.everything)
+            summary["gates"] = apply_gates(self.gates, summary, run)
+        summary["notes"] = [n.as_json() for n in merged([*self.notes, *tally.notes, *last.all()])]
+        summary["status"] = self._status(summary)
+        usage = asdict(Statuses(run.work).usage())
+        summary["usage"] = usage | {"cost": usage["cost"] if self.suite.is_priced else None}
+        write_json(run.summary, summary)
+        write_report(run, summary, tally)
+        if self.export:
+            self.export(run)
+        compact_replies(self.launch, self.suite.models)
+        run.success.write(b"")
+        self.pointer.remove()
+        if self.experiment:
+            self.experiment.log(run)
+
+    def _whole_tally(self, written: WrittenParts) -> Tally:
+        done = checkpoints.done_parts(self.run)
+        if left := checkpoints.work_left(self.chunks, done):
+            raise RunError(f"The rows of {len(left)} chunk(s) are missing from {self.run.rows}.")
+        # Otherwise an earlier launch wrote some parts, or two workers wrote the same one.
+        if (written.parts, written.size) == (len(done), sum(marker.size for marker in done)):
+            return written.tally
+        return checkpoints.total(done).tally
+
+    def _status(self, summary: Summary) -> str:
+        outcomes: list[dict[str, Any]] = [*summary["metrics"].values()]
+        outcomes += summary.get("generation", {}).values()
+        rows = max(summary["rows"], 1)
+        if any(outcome["failed"] / rows > self.max_failure_rate for outcome in outcomes):
+            return "too_many_failures"
+        return "passed" if all(gate["passed"] for gate in summary["gates"]) else "gate_failed"

@@ -1,0 +1,1 @@
+"""Gates: limits on a run's statistics, fixed or relative to an earlier run."""

@@ -1,0 +1,1 @@
+"""A stored run: its record, its summary and its rows."""

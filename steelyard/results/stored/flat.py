@@ -1,0 +1,81 @@
+"""Output rows as flat columns, for a data frame."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from steelyard.core.values import as_label
+from steelyard.results.aggregation.slicing import storable
+
+if TYPE_CHECKING:
+    import pyarrow
+
+_SECTIONS = ("id", "input", "generated", "scores")
+_FIRST_TO_NAME = ("scores", "id", "generated", "input")
+
+
+def flat_columns(rows: Iterable[dict[str, Any]], metrics: Sequence[str]) -> dict[str, list[Any]]:
+    """Where names clash, an input column becomes `input.<name>`, and a field `generated.<name>`."""
+    columns: dict[tuple[str, str], list[Any]] = {("id", "id"): []}
+    columns |= {("scores", name): [] for name in metrics}
+    count = 0
+    for count, row in enumerate(rows, 1):
+        for key, value in _cells(row):
+            column = columns.setdefault(key, [])
+            column.extend([None] * (count - 1 - len(column)))
+            column[count - 1 :] = [value]
+    for column in columns.values():
+        column.extend([None] * (count - len(column)))
+    if _repeats(columns.get(("input", "id")), columns["id", "id"]):
+        del columns["input", "id"]
+
+    names: dict[tuple[str, str], str] = {}
+    taken = set()
+    for section, name in sorted(columns, key=lambda key: _FIRST_TO_NAME.index(key[0])):
+        shown = name
+        while shown in taken:
+            shown = f"{section}.{shown}"
+        taken.add(shown)
+        names[section, name] = shown
+    return {names[key]: columns[key] for key in sorted(columns, key=lambda k: _place(k, metrics))}
+
+
+def _repeats(own: list[Any] | None, ids: list[Any]) -> bool:
+    return own is not None and all(a is None or a == b for a, b in zip(own, ids, strict=True))
+
+
+def _place(key: tuple[str, str], metrics: Sequence[str]) -> tuple[int, int]:
+    """Sections in order, and a metric's details after its value."""
+    section, name = key
+    owners = (i for i, metric in enumerate(metrics) if f"{name}.".startswith(f"{metric}."))
+    return _SECTIONS.index(section), next(owners, len(metrics)) if section == "scores" else 0
+
+
+def _cells(row: dict[str, Any]) -> Iterator[tuple[tuple[str, str], Any]]:
+    yield ("id", "id"), row["id"]
+    for section in ("input", "generated"):
+        for name, value in (row.get(section) or {}).items():
+            yield (section, name), value
+    for metric, score in row["scores"].items():
+        for detail, value in score.items():
+            if detail == "value":
+                yield ("scores", metric), value
+            elif detail == "failure" and value:
+                yield ("scores", f"{metric}.failure"), value["kind"]
+                yield ("scores", f"{metric}.failure_message"), value["message"]
+            elif detail == "values" and isinstance(value, dict):
+                for name, number in value.items():
+                    yield ("scores", f"{metric}.{name}"), number
+            else:
+                yield ("scores", f"{metric}.{detail}"), value
+
+
+def to_arrow(columns: dict[str, list[Any]], metrics: Sequence[str]) -> "pyarrow.Table":
+    import pyarrow
+
+    def array(name: str, values: list[Any]) -> "pyarrow.Array":
+        try:
+            return pyarrow.array(values, pyarrow.float64() if name in metrics else None)
+        except (pyarrow.ArrowException, OverflowError, UnicodeError):
+            return pyarrow.array([None if v is None else storable(as_label(v)) for v in values])
+
+    return pyarrow.table({name: array(name, values) for name, values in columns.items()})

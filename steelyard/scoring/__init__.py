@@ -1,0 +1,1 @@
+"""The one scorer, which generates, computes and judges; and a worker's lifetime."""

@@ -1,0 +1,127 @@
+"""Making the responses that a job scores. The summary treats its latency as a metric's values."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import ConfigDict
+
+from steelyard.core import chat, strict_json, template
+from steelyard.core.batch import BASELINE, RESPONSE, Inputs
+from steelyard.core.job import FUNCTION_LIMITS, Generate
+from steelyard.core.model_settings import Model
+from steelyard.core.scores import Failure, FailureKind, RowError
+from steelyard.core.user_function import UserFunction
+from steelyard.core.values import ALIASES, Row, for_prompt, spellings
+from steelyard.metrics.base import Metric, Traits
+from steelyard.models.calls import Message, Reply, Request, UnclearReplyError
+from steelyard.models.providers.function import FunctionModel
+from steelyard.models.providers.registry import completed
+from steelyard.storage.remote_modules import modules_folder
+
+LATENCY = "latency"
+_ROLES = {"system": "system", "developer": "system", "user": "user"}
+
+
+class Generator(Metric):
+    """Its name is `RESPONSE`, `BASELINE` or a variant's."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    type: str = "generation"
+    model: Model
+    prompt_template: str | None = None
+    system_instruction: str | None = None
+    reuse: bool = False
+
+    @classmethod
+    def of(cls, name: str, block: Generate, folder: str) -> Self:
+        if block.model:
+            model = completed(block.model, folder)
+        else:
+            function = UserFunction.load(block.function, modules_folder(folder))
+            limits = block.model_dump(include=set(FUNCTION_LIMITS))
+            model = FunctionModel(model=function.name, function=function, **limits)
+        settings = block.model_dump(include={"prompt_template", "system_instruction", "reuse"})
+        return cls(name=name, model=model, **settings)
+
+    @property
+    def function(self) -> UserFunction | None:
+        return self.model.function if isinstance(self.model, FunctionModel) else None
+
+    @property
+    def traits(self) -> Traits:
+        function = self.function
+        fields = function.required if function else ("prompt",)
+        optional = function.optional if function else ("history",)
+        if self.prompt_template is not None:
+            asked = template.variables(self.prompt_template)
+            fields = (*asked, *(name for name in fields if name not in ("prompt", *asked)))
+            optional = tuple(name for name in optional if name not in ("prompt", *asked))
+        description = f"Seconds that {self.model.label} took."
+        return Traits(description, fields, optional, {}, None, "lower", "generation")
+
+    def definition(self) -> dict[str, Any]:
+        own = self.model_dump(include={"prompt_template", "system_instruction"}, exclude_none=True)
+        return {"type": self.type, **self.model.identity(), **own}
+
+    def unfilled(self) -> dict[str, str]:
+        return template.near_variables(self.prompt_template or "")
+
+    def rows(self, inputs: Inputs) -> list[Row | Failure]:
+        rows = super().rows(inputs)
+        if not (self.function and self.function.takes_all):
+            return rows
+        pairs = zip(rows, inputs.whole_rows(), strict=True)
+        return [row if isinstance(row, Failure) else whole | row for row, whole in pairs]
+
+    def request(self, row: Row, sample: int) -> Request:
+        row = row | self._prompt(row)
+        if self.function:
+            return Request((Message("user", strict_json.encode(row).decode()),), sample=sample)
+        system = [Message("system", self.system_instruction)] if self.system_instruction else []
+        turns = [*_messages(row.get("history", [])), *_messages(row["prompt"])]
+        return Request((*system, *turns), sample=sample)
+
+    def read(self, reply: Reply) -> Row:
+        if self.function:
+            fields: Row = json.loads(reply.text)
+        elif reply.truncated and not reply.text:
+            raise UnclearReplyError("The reply is empty.")
+        else:
+            fields = {RESPONSE: reply.text} | ({"truncated": True} if reply.truncated else {})
+        return fields | {LATENCY: round(reply.seconds, 6)}
+
+    def fields(self, row: Row, made: Row, mapping: Mapping[str, str]) -> Row:
+        """What the row gains. The baseline's fields stand beside the candidate's."""
+        # A function may call its response what the dataset does.
+        names = (RESPONSE, mapping.get(RESPONSE, RESPONSE), *ALIASES[RESPONSE])
+        keys = [key for name in names for key in spellings(name, made)]
+        made = self._prompt(row) | ({RESPONSE: made[keys[0]]} if keys else {}) | made
+        if self.name != BASELINE:
+            return made
+        own_names = {RESPONSE: BASELINE, BASELINE: BASELINE}
+        return {own_names.get(key, f"baseline_{key}"): value for key, value in made.items()}
+
+    def _prompt(self, row: Row) -> Row:
+        if self.prompt_template is None:
+            return {}
+        texts = {name: for_prompt(row[name]) for name in template.variables(self.prompt_template)}
+        return {"prompt": template.fill(self.prompt_template, texts)}
+
+
+def _messages(value: Any) -> list[Message]:
+    """A conversation keeps its turns, and anything else is one turn of the user's."""
+    if chat.is_message(value):
+        value = [value]
+    if not chat.is_conversation(value):
+        return [Message("user", for_prompt(value))] if value not in ([], "") else []
+    messages = []
+    for message in value:
+        if (text := chat.message_text(message)) is None:
+            raise RowError(FailureKind.INVALID_INPUT, "A message holds something other than text.")
+        role: Any = _ROLES.get(
+            message["role"], "user" if message["role"] == "tool" else "assistant"
+        )
+        messages.append(Message(role, text))
+    return messages

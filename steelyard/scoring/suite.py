@@ -1,0 +1,133 @@
+"""All that a job does to a row: its generators, then its metrics."""
+
+import difflib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from steelyard.core.batch import BASELINE, RESPONSE
+from steelyard.core.errors import JobError
+from steelyard.core.job import Scoring
+from steelyard.core.model_settings import Model
+from steelyard.core.values import plain_name
+from steelyard.metrics.base import ComputedMetric, JudgedMetric, Metric
+from steelyard.metrics.registry import build_metrics
+from steelyard.models.limits.rate_limiter import Limits
+from steelyard.models.providers.function import FunctionModel
+from steelyard.models.providers.registry import completed
+from steelyard.scoring.generation import Generator
+from steelyard.scoring.scorer import judge_of
+from steelyard.storage.location import Location
+
+_ALIKE = 0.8
+
+
+@dataclass(frozen=True)
+class MetricSuite:
+    generators: Sequence[Generator]
+    metrics: Sequence[Metric]
+    reuse: bool = True
+    """Whether a judge's replies from earlier runs are taken."""
+
+    @classmethod
+    def of(cls, job: Scoring) -> Self:
+        """Raises `JobError` for whatever can be known to be wrong without the data."""
+        library = Location.parse(job.library, job.folder) if job.library else None
+        metrics = build_metrics(job.metrics, job.judge, library, job.folder)
+        metrics = [_with_whole_judge(metric, job.folder) for metric in metrics]
+        for metric in metrics:
+            metric.check()
+        if reserved := job.variants.keys() & {RESPONSE, BASELINE}:
+            raise JobError(f"A variant cannot be named '{min(reserved)}', which is a field.")
+        blocks = {RESPONSE: job.generate, **job.variants, BASELINE: job.baseline}
+        generators = [Generator.of(name, b, job.folder) for name, b in blocks.items() if b]
+        suite = cls(generators, _for_variants(metrics, list(job.variants)), job.reuse)
+        if taken := {g.name for g in generators} & {m.name for m in suite.metrics}:
+            raise JobError(f"'{min(taken)}' names generated responses. Rename the metric.")
+        if job.budget is not None and (unpriced := [m for m in suite.billed if not m.price]):
+            raise JobError(
+                f"budget needs the price of {unpriced[0].label}, per million tokens. "
+                "Add price: {input: 0.30, output: 2.50}, with its figures, to the model's block."
+            )
+        return suite
+
+    @property
+    def everything(self) -> list[Metric]:
+        return [*self.generators, *self.metrics]
+
+    @property
+    def computed(self) -> list[ComputedMetric]:
+        return [metric for metric in self.metrics if isinstance(metric, ComputedMetric)]
+
+    @property
+    def judged(self) -> list[JudgedMetric[Any]]:
+        return [metric for metric in self.metrics if isinstance(metric, JudgedMetric)]
+
+    @property
+    def models(self) -> list[Model]:
+        return [*(generator.model for generator in self.generators), *map(judge_of, self.judged)]
+
+    @property
+    def billed(self) -> list[Model]:
+        return [
+            m for m in self.models if not isinstance(m, FunctionModel) and m.provider != "local"
+        ]
+
+    @property
+    def is_priced(self) -> bool:
+        """A cost that left a model out would mislead, so there is none unless all have a price."""
+        return any(m.price for m in self.models) and all(m.price for m in self.billed)
+
+    def check_mapping(self, columns: Mapping[str, str]) -> None:
+        """A mistyped field would leave the real one to be read from another column."""
+        read: set[str] = set()
+        for metric in self.everything:
+            _refuse_mistyped(
+                metric.columns, metric.traits.fields_read, f"metrics.{metric.name}.columns"
+            )
+            read |= {metric.columns.get(name, name) for name in metric.traits.fields_read}
+        _refuse_mistyped(columns, read, "The mapping")
+
+    def limits(self) -> dict[tuple[str | None, ...], Limits]:
+        models = self.models
+        return {
+            endpoint: Limits.strictest(model for model in models if model.endpoint == endpoint)
+            for endpoint in {model.endpoint for model in models}
+        }
+
+    def identity(self) -> list[Any]:
+        """What decides the scores, as JSON."""
+        judges = {metric.name: judge_of(metric).identity() for metric in self.judged}
+        return [[m.name, m.content_hash, m.columns, judges.get(m.name)] for m in self.everything]
+
+
+def _refuse_mistyped(mapping: Collection[str], read: Collection[str], where: str) -> None:
+    """Other fields pass, since one mapping may serve several lists of metrics."""
+    unmapped = {plain_name(name): name for name in read if name not in mapping}
+    for key in (key for key in mapping if key not in read):
+        for near in difflib.get_close_matches(plain_name(key), unmapped, n=1, cutoff=_ALIKE):
+            if not plain_name(key).startswith(f"{near}_"):
+                raise JobError(
+                    f"{where} has the field '{key}', which nothing reads. "
+                    f"Did you mean '{unmapped[near]}'?"
+                )
+
+
+def _with_whole_judge(metric: Metric, folder: str) -> Metric:
+    if not (isinstance(metric, JudgedMetric) and metric.judge):
+        return metric
+    return metric.model_copy(update={"judge": completed(metric.judge, folder)})
+
+
+def _for_variants(metrics: Iterable[Metric], variants: list[str]) -> list[Metric]:
+    """Each metric once for each variant, as `<variant>/<metric>`, unless it names its own."""
+    spread: list[Metric] = []
+    for metric in metrics:
+        if metric.variant is not None and metric.variant not in variants:
+            raise JobError(f"metrics.{metric.name}: there is no variant '{metric.variant}'.")
+        if metric.variant or not variants:
+            spread.append(metric)
+            continue
+        copies = ({"name": f"{name}/{metric.name}", "variant": name} for name in variants)
+        spread += (metric.model_copy(update=copy) for copy in copies)
+    return spread
