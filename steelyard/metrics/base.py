@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from steelyard.core.activity import running
 from steelyard.core.batch import BASELINE, Batch, Inputs
 from steelyard.core.model_settings import Judge
 from steelyard.core.notes import current_row
@@ -131,7 +132,8 @@ def with_computed(batch: Batch, metrics: Sequence[ComputedMetric]) -> Batch:
         for metric in metrics:
             view = (metric.variant, *sorted(metric.columns.items()))
             inputs = views.setdefault(view, Inputs(batch, metric.columns, metric.variant))
-            scores[metric.name] = metric.score(inputs)
+            with running(f"the metric '{metric.name}'"):
+                scores[metric.name] = metric.score(inputs)
     return replace(batch, scores=scores)
 
 

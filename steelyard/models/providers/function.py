@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from steelyard.core import strict_json
+from steelyard.core.activity import running
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import FailureKind, RowError
 from steelyard.core.user_function import UserFunction, explain
@@ -32,7 +33,8 @@ class FunctionModel(Model):
 class FunctionProvider:
     def __init__(self, model: FunctionModel) -> None:
         self._function = model.function
-        self._function.open()
+        with running(f"the generator '{self._function.name}'"):
+            self._function.open()
 
     async def complete(self, request: Request, max_output_tokens: int | None) -> Reply:
         future: Future[Reply] = Future()
@@ -54,7 +56,8 @@ class FunctionProvider:
     def _call(self, fields: dict[str, Any]) -> Reply:
         name, started = self._function.name, time.monotonic()
         try:
-            result = self._function(**fields)
+            with running(f"the generator '{name}'"):
+                result = self._function(**fields)
         except BaseException as error:
             raise _fault(error, f"{name} raised {explain(error)}.") from None
         seconds = time.monotonic() - started
