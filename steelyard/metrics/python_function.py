@@ -11,10 +11,10 @@ from pydantic import ConfigDict, ValidationInfo, field_serializer, field_validat
 
 from steelyard.core.batch import Inputs
 from steelyard.core.scores import Failure, FailureKind, RowError, Score, Scores
-from steelyard.core.user_function import UserFunction, explain
 from steelyard.core.values import Row, as_label
 from steelyard.metrics.base import ComputedMetric, Direction, Metric, Traits
-from steelyard.storage.remote_modules import modules_folder
+from steelyard.user_code.function import UserFunction, explain
+from steelyard.user_code.remote_modules import modules_folder
 
 MAX_DETAIL_DEPTH = 32
 

@@ -11,13 +11,13 @@ from steelyard.core.batch import BASELINE, RESPONSE, Inputs
 from steelyard.core.job import FUNCTION_LIMITS, Generate
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import Failure, FailureKind, RowError
-from steelyard.core.user_function import UserFunction
 from steelyard.core.values import ALIASES, Row, for_prompt, spellings
 from steelyard.metrics.base import Metric, Traits
 from steelyard.models.calls import Message, Reply, Request, UnclearReplyError
 from steelyard.models.providers.function import FunctionModel
 from steelyard.models.providers.registry import completed
-from steelyard.storage.remote_modules import modules_folder
+from steelyard.user_code.function import UserFunction
+from steelyard.user_code.remote_modules import modules_folder
 
 LATENCY = "latency"
 _ROLES = {"system": "system", "developer": "system", "user": "user"}

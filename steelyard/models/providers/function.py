@@ -14,8 +14,8 @@ from steelyard.core import strict_json
 from steelyard.core.activity import running
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import FailureKind, RowError
-from steelyard.core.user_function import UserFunction, explain
 from steelyard.models.calls import Reply, Request, ThrottledError, TransientError
+from steelyard.user_code.function import UserFunction, explain
 
 
 class FunctionModel(Model):

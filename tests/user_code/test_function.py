@@ -13,7 +13,7 @@ import threading
 import pytest
 
 from steelyard.core.errors import JobError, RunError
-from steelyard.core.user_function import UserFunction
+from steelyard.user_code.function import UserFunction
 
 
 def write(folder, files):
@@ -258,7 +258,7 @@ def test_functions_of_imported_modules_need_no_folder_on_the_worker(tmp_path, im
 NOTEBOOK = """
     import dataclasses, enum, functools, pickle, re, sys
     import numpy, pydantic
-    from steelyard.core.user_function import UserFunction
+    from steelyard.user_code.function import UserFunction
 
     WORDS = {"abc", "de", "f", "gh", "ijk"}
     PATTERN = re.compile("b")

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from steelyard.core.errors import JobError, RunError, alternatives
 from steelyard.core.settings import digest
-from steelyard.core.user_modules import UserModules, as_typed, root_of, source_path
+from steelyard.user_code.modules import UserModules, as_typed, root_of, source_path
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -209,7 +209,7 @@ def _name_of(function: Function) -> str:
 
 
 def _packed(name: str, function: Function) -> Loaded:
-    from steelyard.core.user_objects import pack
+    from steelyard.user_code.objects import pack
 
     try:
         pickled, code_hash = pack(function)

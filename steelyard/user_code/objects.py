@@ -15,7 +15,7 @@ from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from steelyard.core.user_modules import UserModules, root_of, source_path
+from steelyard.user_code.modules import UserModules, root_of, source_path
 
 _CACHED_FUNCTION = type(functools.cache(len))
 _PLAIN = (type(None), bool, int, float, complex, str)
