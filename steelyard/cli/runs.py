@@ -39,14 +39,13 @@ def runs(
 
 def _grid(found: Sequence[Mapping[str, Any]]) -> Grid:
     shown = dict.fromkeys((n, headline(own)) for run in found for n, own in run["metrics"].items())
-    signatures: dict[tuple[str | None, str], str] = {}
     rows = []
     for run in found:
         cells = dict.fromkeys(shown, ABSENT)
         for name, own in run["metrics"].items():
-            changed = signatures.get((run["name"], name), own["signature"]) != own["signature"]
-            signatures[run["name"], name] = own["signature"]
-            cells[name, headline(own)] = _CHANGED * changed + number(own[headline(own)])
+            cells[name, headline(own)] = _CHANGED * own["settings_changed"] + number(
+                own[headline(own)]
+            )
         count = ABSENT if run["rows"] is None else f"{run['rows']:,}{' (some)' * run['partial']}"
         started = run["created"][:16].replace("T", " ")
         status = run["status"].replace("_", " ")

@@ -15,6 +15,7 @@ from steelyard.results.aggregation.tally import Tally
 from steelyard.results.experiments import Experiment
 from steelyard.results.gates.outcomes import apply_gates
 from steelyard.results.report import write_report
+from steelyard.results.stored.manifest import write_manifest
 from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.launch import Launch, Statuses
 from steelyard.storage.location import Location
@@ -48,6 +49,7 @@ class Finalizer:
         summary["status"] = self._status(summary)
         usage = asdict(Statuses(run.work).usage())
         summary["usage"] = usage | {"cost": usage["cost"] if self.suite.is_priced else None}
+        write_manifest(run)
         write_json(run.summary, summary)
         write_report(run, summary, tally)
         if self.export:

@@ -52,6 +52,10 @@ class RunFolder:
         return self.root / "run.json"
 
     @property
+    def manifest(self) -> Location:
+        return self.root / "manifest.json"
+
+    @property
     def success(self) -> Location:
         return self.root / "_SUCCESS"
 

@@ -208,17 +208,6 @@ def test_what_cannot_be_compared_is_refused(compared, how, message):
         compared([0.0], [0.0], **how)
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [("", "holds 2 rows, but the run scored 4"), ("{", "is damaged"), ("{}", "is damaged")],
-)
-def test_damaged_rows_are_refused(tmp_path, content, message):
-    store_run(tmp_path, [0.0] * 4)
-    min((tmp_path / "rows").iterdir()).write_text(content)
-    with pytest.raises(JobError, match=message):
-        compare_runs(tmp_path, tmp_path)
-
-
 def test_a_candidate_that_failed_on_every_row_is_worse(compared):
     found = compared([0.5, 0.7], [UNPARSED, UNPARSED])
     assert (found["verdict"], found["metrics"]["m"]["verdict"]) == ("worse", "worse")

@@ -11,8 +11,9 @@ from playwright.sync_api import sync_playwright
 import steelyard
 from steelyard.core.scores import Failure, FailureKind, Score
 from steelyard.results.comparison.compare import compare_runs
-from steelyard.results.report import lowest, rewrite_report, write_comparison_report
+from steelyard.results.report import rewrite_report, write_comparison_report
 from steelyard.results.report.page import MOST_BYTES
+from steelyard.results.stored import worst_rows
 from steelyard.storage.location import Location
 from tests.support.judge_server import JudgeServer, Text, verdict
 from tests.support.stored_runs import store_run
@@ -293,6 +294,6 @@ def test_long_texts_and_many_metrics_and_slices_stay_within_the_size(tmp_path):
 def test_a_large_run_reads_only_the_files_of_its_very_worst_rows(tmp_path, monkeypatch):
     store_run(tmp_path, np.arange(99, 9, -1) / 100, ids=range(100, 190), batch_rows=3)
     sizes = [part.stat().st_size for part in (tmp_path / "rows").iterdir()]
-    monkeypatch.setattr(lowest, "FETCHED_BYTES", 2 * max(sizes))
+    monkeypatch.setattr(worst_rows, "FETCHED_BYTES", 2 * max(sizes))
     ids = re.findall(r'class="id">(\d+)', body_of(rewrite_report(tmp_path)))
     assert ids == ["189", "188", "187", "186", "185", "184"]

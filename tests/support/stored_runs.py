@@ -8,6 +8,7 @@ from steelyard.core.job import Gate
 from steelyard.results.aggregation.summary import summarize
 from steelyard.results.aggregation.tally import Tally
 from steelyard.results.gates.outcomes import apply_gates
+from steelyard.results.stored.manifest import write_manifest
 from steelyard.results.stored.record import InputRecord, MetricRecord, RunRecord
 from steelyard.results.stored.result import Result
 from steelyard.results.stored.rows import encode_jsonl, encode_parquet
@@ -66,5 +67,6 @@ def store_run(
     summary["gates"] = apply_gates([Gate(**gate) for gate in gates], summary, run)
     passed = all(gate["passed"] for gate in summary["gates"])
     write_json(run.summary, summary | {"status": "passed" if passed else "gate_failed"})
+    write_manifest(run)
     run.success.write(b"")
     return Result.open(path)

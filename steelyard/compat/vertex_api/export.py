@@ -93,12 +93,12 @@ class Export:
 
     def __call__(self, run: RunFolder) -> None:
         """Holds one file of rows in memory, and eight bytes for each score to aggregate."""
-        from steelyard.results.stored.result import stored_parts
+        from steelyard.results.stored.run import StoredRun
 
         scored = {column.metric: array("d") for column in self.columns if column.aggregations}
 
         def pieces() -> Iterator[bytes]:
-            for rows in stored_parts(run):
+            for rows in StoredRun.of(run).rows_by_part():
                 for metric, values in scored.items():
                     found = (row["scores"][metric]["value"] for row in rows)
                     values.extend(value for value in found if value is not None)

@@ -25,6 +25,8 @@ NO_VALUE = "(none)"
 OVERALL = ""
 """The column, and the one value, under which all rows stand."""
 
+SliceKey = tuple[str, str]
+"""A slice's column and value."""
 Numbered = tuple[list[str], Integers]
 """A column's distinct labels, and each row's place among them."""
 

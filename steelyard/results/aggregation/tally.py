@@ -36,8 +36,9 @@ _UNREADABLE = (
 
 
 class WorstRow(NamedTuple):
-    merit: float
-    """The value, turned so that lower is worse."""
+    """One of a metric's worst rows: its score, and where it is."""
+
+    oriented_value: float
     chunk: int
     batch: int
     row: int
@@ -132,7 +133,7 @@ class Tally:
         return self.from_bytes, (self.to_bytes(),)
 
 
-def merit(values: Floats, direction: Direction) -> Floats:
+def oriented(values: Floats, direction: Direction) -> Floats:
     """The values, turned so that higher is better."""
     if direction == "zero":
         return -np.abs(values)
@@ -142,7 +143,7 @@ def merit(values: Floats, direction: Direction) -> Floats:
 def _count(
     name: str, scores: Scores, traits: Traits, groups: Mapping[str, Groups], part: Part
 ) -> MetricDetails:
-    details = MetricDetails(worst=worst_rows(merit(scores.values, traits.direction), part))
+    details = MetricDetails(worst=worst_of_batch(oriented(scores.values, traits.direction), part))
     failed = defaultdict(list)
     for index, failure in scores.failures.items():
         failed[failure.kind.value].append(index)
@@ -170,12 +171,12 @@ def _count(
     return details
 
 
-def worst_rows(merits: Floats, part: Part) -> list[WorstRow]:
-    last = min(WORST_ROWS, len(merits)) - 1
+def worst_of_batch(values: Floats, part: Part) -> list[WorstRow]:
+    last = min(WORST_ROWS, len(values)) - 1
     # NaN sorts last, so it is the limit only where every scored row is wanted.
-    limit = np.nan_to_num(np.partition(merits, last)[last], nan=np.inf)
-    rows = [*np.flatnonzero(merits < limit), *np.flatnonzero(merits == limit)[:WORST_ROWS]]
-    found = (WorstRow(float(merits[row]), part.chunk, part.index, int(row)) for row in rows)
+    limit = np.nan_to_num(np.partition(values, last)[last], nan=np.inf)
+    rows = [*np.flatnonzero(values < limit), *np.flatnonzero(values == limit)[:WORST_ROWS]]
+    found = (WorstRow(float(values[row]), part.chunk, part.index, int(row)) for row in rows)
     return sorted(found)[:WORST_ROWS]
 
 

@@ -13,17 +13,9 @@ from steelyard.core.values import as_label, is_blank
 from steelyard.metrics.base import Traits
 from steelyard.results.aggregation.slicing import cluster_hashes
 from steelyard.results.display import counted, number
-from steelyard.results.stored.record import RunRecord
-from steelyard.results.stored.result import (
-    check_rows,
-    finished_run,
-    input_batch,
-    metric_values,
-    stored_parts,
-)
+from steelyard.results.stored.run import StoredRun, input_batch, metric_values
 from steelyard.stats import agreement
 from steelyard.stats.corrected import ClusterTotals, Judged, Labelled, corrected_mean
-from steelyard.storage.run_folder import RunFolder, read_json
 
 FORMAT = 1
 RANDOM_SAMPLE = (
@@ -44,17 +36,17 @@ _CHOICES = {"candidate": 1.0, "tie": 0.5, "baseline": 0.0, "b": 1.0, "same": 0.5
 
 
 def calibrate_run(path: str | os.PathLike[str], metric: str, column: str) -> dict[str, Any]:
-    """`column` holds the labels in the run's input, and is empty where a row has none."""
-    run = finished_run(path)
-    summary, record = read_json(run.summary), RunRecord.load(run)
+    """Hold a metric against the labels in an input column, which is empty where a row has none."""
+    run = StoredRun.open(path)
+    summary, record = run.summary, run.record
     if metric not in summary["metrics"]:
         options = alternatives(metric, summary["metrics"], "metrics")
-        raise JobError(f"--metric: {run.root} has no metric '{metric}'. {options}")
+        raise JobError(f"--metric: {run.folder.root} has no metric '{metric}'. {options}")
     own, traits = summary["metrics"][metric], record.metrics[metric].traits
     totals = ClusterTotals() if record.cluster else None
-    sample, unscored = _read(run, summary["rows"], record, metric, column, totals)
+    sample, unscored = _read_labels(run, metric, column, totals)
     labelled = len(sample.labels)
-    if labelled < 2 or own["std"] is None:
+    if labelled < 2 or own["mean"] is None or own["std"] is None:
         raise JobError(
             f"Calibrating needs rows with both a label in '{column}' and a score for '{metric}', "
             f"and the run has {labelled}. Label a random sample of {_FEW_LABELS} or more."
@@ -68,7 +60,7 @@ def calibrate_run(path: str | os.PathLike[str], metric: str, column: str) -> dic
         found = agreement.by_category(sample.scores, sample.labels) | found
     return {
         "format": FORMAT,
-        "run_dir": str(run.root),
+        "run_dir": str(run.folder.root),
         "metric": metric,
         "labels": column,
         "cluster": record.cluster,
@@ -86,20 +78,16 @@ def calibrate_run(path: str | os.PathLike[str], metric: str, column: str) -> dic
     }
 
 
-def _read(
-    run: RunFolder,
-    expected: int,
-    record: RunRecord,
-    metric: str,
-    column: str,
-    totals: ClusterTotals | None,
+def _read_labels(
+    run: StoredRun, metric: str, column: str, totals: ClusterTotals | None
 ) -> tuple[Labelled, int]:
     """The labelled rows that have a score, and the number of those that have none."""
+    record = run.record
     is_pair = record.metrics[metric].traits.kind == "pairwise"
     columns: set[str] = set()
     kept = [(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))]
-    seen = unscored = 0
-    for rows in stored_parts(run):
+    unscored = 0
+    for rows in run.rows_by_part():
         batch, scores = input_batch(rows), metric_values(rows, metric)
         given = zip(batch.ids, batch.column(column), strict=True)
         labels = np.array([_label(own, value, column, is_pair) for own, value in given])
@@ -110,19 +98,20 @@ def _read(
             totals.add(scores[scored], clusters[scored])
         both = scored & labelled
         kept.append((scores[both], labels[both], clusters[both]))
-        seen, unscored = seen + len(rows), unscored + int((labelled & ~scored).sum())
+        unscored += int((labelled & ~scored).sum())
         if len(columns) < _MOST_COLUMNS_KEPT:
             columns |= batch.keys
-    check_rows(run, seen, expected)
     scores, labels, clusters = map(np.concatenate, zip(*kept, strict=True))
     if not len(labels) and not unscored:
         options = alternatives(column, sorted(columns - {column}), "other columns")
-        raise JobError(f"--labels: no row of {run.root} has a value for '{column}'. {options}")
+        raise JobError(
+            f"--labels: no row of {run.folder.root} has a value for '{column}'. {options}"
+        )
     return Labelled(scores, labels, clusters if totals else None), unscored
 
 
 def _label(row_id: Any, value: Any, column: str, is_pair: bool) -> float:
-    """NaN for a row that has none."""
+    """A row's label as a number, or NaN if it has none."""
     if is_blank(value):
         return math.nan
     text = unicodedata.normalize("NFKC", as_label(value)).strip().casefold()
@@ -141,7 +130,7 @@ def _label(row_id: Any, value: Any, column: str, is_pair: bool) -> float:
 
 
 def _is_on_the_scale(sample: Labelled, traits: Traits) -> bool:
-    """Labels of 0 and 1 are verdicts, even where a wider scale has room for them."""
+    """Whether labels and scores share a scale. Labels of only 0 and 1 mean fail and pass."""
     if sample.is_pass_fail:
         low, high = traits.scale or (sample.scores.min(), sample.scores.max())
         return bool(low >= 0 and high <= 1)

@@ -47,7 +47,7 @@ class Changes:
             wanted: dict[int, list[tuple[str, Row]]] = {}
             for metric, change, entry in entries:
                 wanted.setdefault(getattr(change, role), []).append((metric, entry))
-            for place, row in side.rows_at(list(wanted)):
+            for place, row in side.placed(list(wanted)):
                 for metric, entry in wanted[place]:
                     entry |= {"id": row["id"], role: excerpt(side.record, side.names[metric], row)}
         return listed

@@ -10,7 +10,6 @@ from steelyard.results.comparison.changes import Changes
 from steelyard.results.comparison.pairing import Pairing, Side
 from steelyard.results.comparison.verdicts import Comparison, paired_tests
 from steelyard.results.display import counted
-from steelyard.results.stored.result import stored_parts
 
 FORMAT = 1
 
@@ -23,8 +22,8 @@ def compare_runs(
     variants: tuple[str, str] | None = None,
 ) -> Comparison:
     """By default, of every metric that both runs have, and every slice that either has."""
-    before = Side.open(baseline, variants and variants[0])
-    after = Side.open(candidate, variants and variants[1])
+    before = Side.select(baseline, variants and variants[0])
+    after = Side.select(candidate, variants and variants[1])
     names = _comparable(before, after, metrics)
     traits = {name: after.record.metrics[after.names[name]].traits for name in names}
     columns = list(dict.fromkeys(slices or after.record.slices + before.record.slices))
@@ -72,8 +71,8 @@ def _comparable(before: Side, after: Side, wanted: Sequence[str]) -> list[str]:
             raise JobError(f"--metric: the runs do not both have '{name}'. {options}")
     names = list(dict.fromkeys(wanted or shared))
     for name in names:
-        old, new = (side.record.metrics[side.names[name]].signature for side in (before, after))
-        if old != new:
+        if not after.is_comparable(after.names[name], before, before.names[name]):
+            old, new = (own.record.metrics[own.names[name]].signature for own in (before, after))
             raise JobError(
                 f"'{name}' was measured in two ways, so its scores cannot be compared: the "
                 f"baseline's signature is {old} and the candidate's is {new}. Run both with the "
@@ -94,7 +93,7 @@ def _described(side: Side) -> dict[str, Any]:
 
 
 def _id_example(side: Side) -> str:
-    rows = (rows[0]["id"] for rows in stored_parts(side.folder) if rows)
+    rows = (row["id"] for row in side.rows())
     return f"{side.folder.id} {next((f'starts with {own!r}' for own in rows), 'has no rows')}"
 
 

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,18 +19,9 @@ from steelyard.core.errors import JobError, RunError, alternatives
 from steelyard.core.values import Row, as_label
 from steelyard.results.aggregation import slicing
 from steelyard.results.display import without_variant
-from steelyard.results.stored.record import RunRecord
-from steelyard.results.stored.result import (
-    check_rows,
-    finished_run,
-    input_batch,
-    metric_values,
-    read_rows,
-    stored_parts,
-)
+from steelyard.results.stored.run import RowAddress, StoredRun, input_batch, metric_values
 from steelyard.stats.breakdown import Groups
 from steelyard.stats.exact import Floats, Integers
-from steelyard.storage.run_folder import RunFolder, read_json
 
 ROWS_IN_MEMORY = 100_000
 ROW_BITS = 32
@@ -41,20 +32,17 @@ Records = NDArray[np.void]
 
 
 @dataclass(frozen=True)
-class Side:
+class Side(StoredRun):
     """A finished run, or one variant of it."""
 
-    folder: RunFolder
-    record: RunRecord
-    summary: dict[str, Any]
     variant: str | None
     names: dict[str, str]
     """Each metric's name in the run, by its name in the comparison."""
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str], variant: str | None = None) -> Self:
-        folder = finished_run(path)
-        summary = read_json(folder.summary)
+    def select(cls, path: str | os.PathLike[str], variant: str | None = None) -> Self:
+        run = StoredRun.open(path)
+        folder, summary = run.folder, run.summary
         metrics = summary["metrics"]
         names = {name: name for name in metrics}
         if variant is not None:
@@ -64,14 +52,11 @@ class Side:
                 raise JobError(f"{folder.root} has no variant '{variant}'. {options}")
             own = (name for name in metrics if metrics[name].get("variant") == variant)
             names = {without_variant(name, metrics[name]): name for name in own}
-        return cls(folder, RunRecord.load(folder), summary, variant, names)
+        return cls(folder, summary, variant, names)
 
-    def rows_at(self, places: Sequence[int]) -> Iterator[tuple[int, Row]]:
-        parts = self.folder.parts()
-        for number in sorted({place >> ROW_BITS for place in places}):
-            rows = read_rows(parts[number].location)
-            for place in {place for place in places if place >> ROW_BITS == number}:
-                yield place, rows[place - (number << ROW_BITS)]
+    def placed(self, places: Sequence[int]) -> Iterator[tuple[int, Row]]:
+        for at, row in self.rows_at(RowAddress(*divmod(p, 1 << ROW_BITS)) for p in places).items():
+            yield at.part << ROW_BITS | at.row, row
 
 
 class Half(NamedTuple):
@@ -137,13 +122,12 @@ class Pairing:
         run = self._sides[side]
         waiting: list[Records] = []
         seen = written = 0
-        for number, rows in enumerate(stored_parts(run.folder)):
+        for number, rows in enumerate(run.rows_by_part()):
             waiting.append(self._records(side, number, rows))
             seen += len(rows)
             if seen - written >= ROWS_IN_MEMORY:
                 self._write(side, folder, waiting)
                 waiting, written = [], seen
-        check_rows(run.folder, seen, run.summary["rows"])
         self._write(side, folder, waiting)
 
     def _records(self, side: int, part: int, rows: list[Row]) -> Records:
@@ -185,7 +169,7 @@ class Pairing:
         repeated = records["place"][1:][records["id"][1:] == records["id"][:-1]]
         if len(repeated):
             run = self._sides[side]
-            _, row = next(run.rows_at([int(repeated.min())]))
+            _, row = next(run.placed([int(repeated.min())]))
             raise JobError(
                 f"{run.folder.root} has more than one row with the id '{as_label(row['id'])}', so "
                 "its rows cannot be paired. Set dataset.id to a column that differs in every row."

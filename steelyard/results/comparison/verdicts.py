@@ -7,7 +7,7 @@ import numpy as np
 
 from steelyard.metrics.base import Traits
 from steelyard.results.aggregation.slicing import Sliced
-from steelyard.results.aggregation.tally import merit
+from steelyard.results.aggregation.tally import oriented
 from steelyard.results.comparison.changes import Changes
 from steelyard.results.comparison.pairing import ABSENT, Joined
 from steelyard.stats import paired
@@ -79,7 +79,7 @@ def _count(joined: Joined, traits: Mapping[str, Traits], changes: Changes) -> No
         no_old, no_new = np.isnan(old), np.isnan(new)
         only_old, only_new = no_new & ~no_old, no_old & ~no_new
         lost = only_old & in_new
-        gains = _difference(merit(new, own.direction), merit(old, own.direction))
+        gains = _difference(oriented(new, own.direction), oriented(old, own.direction))
         changes.add(name, joined, gains, lost)
         marks = (gains > 0, gains < 0, only_old, only_new, lost, only_new & in_old)
         means = {
@@ -90,8 +90,8 @@ def _count(joined: Joined, traits: Mapping[str, Traits], changes: Changes) -> No
         if own.direction == "zero":
             means["distance"] = -gains
         if own.scale:
-            worst = merit(np.array(own.scale, np.float64), own.direction).min()
-            means["worst_gain"] = np.where(lost, worst - merit(old, own.direction), gains)
+            worst = oriented(np.array(own.scale, np.float64), own.direction).min()
+            means["worst_gain"] = np.where(lost, worst - oriented(old, own.direction), gains)
         series = {key: Series(values) for key, values in means.items()}
         for groups in joined.groups.values():
             groups.add_counts((name,), dict(zip(_METRIC_COUNTS, marks, strict=True)))

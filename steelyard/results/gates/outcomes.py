@@ -1,4 +1,4 @@
-"""Gates: limits on a run's statistics, fixed or relative to an earlier run."""
+"""Checking a job's gates before a run, and applying them to its summary."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 from steelyard.core.errors import JobError, SteelyardError, alternatives
 from steelyard.core.job import Gate
 from steelyard.metrics.base import Traits
+from steelyard.results.aggregation.slicing import SliceKey
 from steelyard.results.aggregation.summary import Summary
 from steelyard.results.gates.statistic import (
     Target,
-    better_way,
+    direction_of,
     read_statistic,
     statistics,
     targets,
 )
 from steelyard.results.stored.history import earlier_full_runs
-from steelyard.results.stored.record import RunRecord
-from steelyard.results.stored.result import Result
+from steelyard.results.stored.run import StoredRun
 from steelyard.storage.run_folder import RunFolder
 
 Outcome = dict[str, Any]
@@ -45,7 +45,7 @@ def _problems(
         if gate.statistic not in known:
             options = alternatives(gate.statistic, known, "statistics")
             yield f"{target} has no statistic '{gate.statistic}'. {options}"
-        if gate.max_regression is not None and not better_way(
+        if gate.max_regression is not None and not direction_of(
             gate.statistic, traits[target.metric]
         ):
             yield f"'{gate.statistic}' has no better or worse way to move. Use min or max."
@@ -68,71 +68,75 @@ def _slice_of(given: str, columns: Iterable[str]) -> tuple[str, str | None]:
 
 
 class _Baseline(NamedTuple):
-    summary: Summary | None
+    """The run that a regression is measured from, or why there is none."""
+
+    run: StoredRun | None
     run_dir: str | None = None
     problem: str = ""
 
 
-def apply_gates(gates: Sequence[Gate], summary: Summary, run: RunFolder) -> list[Outcome]:
+def apply_gates(gates: Sequence[Gate], summary: Summary, folder: RunFolder) -> list[Outcome]:
     """One outcome for each limit of each gate, and for each variant and slice that it covers."""
     if not gates:
         return []
-    record = RunRecord.load(run)
-    traits = {name: metric.traits for name, metric in record.metrics.items()}
+    run = StoredRun.of(folder, summary)
+    traits = {name: metric.traits for name, metric in run.record.metrics.items()}
     wanted = {gate.baseline for gate in gates if gate.max_regression is not None}
-    baselines = {uri: _given(uri) if uri else _latest(run, record) for uri in wanted}
+    baselines = {uri: _given(uri) if uri else _latest(run) for uri in wanted}
     outcomes: list[Outcome] = []
     for gate in gates:
         for target in targets(gate.metric, traits) or [Target(gate.metric)]:
-            for place in _places(gate, summary, record.slices):
-                measure = _Measure(gate, target, place, summary)
-                outcomes += measure.fixed_limits()
+            for slice_key in _slice_keys(gate, run):
+                check = _GateCheck(gate, target, slice_key, run)
+                outcomes += check.fixed_limits()
                 if gate.max_regression is not None:
                     baseline = baselines[gate.baseline]
-                    outcomes.append(measure.regression(baseline, traits.get(target.metric)))
+                    outcomes.append(check.regression(baseline, traits.get(target.metric)))
     return outcomes
 
 
-def _places(gate: Gate, summary: Summary, slices: Sequence[str]) -> list[tuple[str, str] | None]:
+def _slice_keys(gate: Gate, run: StoredRun) -> list[SliceKey | None]:
+    """The slices that a gate covers. None stands for all rows."""
     if gate.slice is None:
         return [None]
-    column, value = _slice_of(gate.slice, slices)
-    values = list(summary["slices"].get(column, {})) if value is None else [value]
+    column, value = _slice_of(gate.slice, run.record.slices)
+    values = list(run.summary["slices"].get(column, {})) if value is None else [value]
     return [(column, value) for value in values or [""]]
 
 
 def _given(uri: str) -> _Baseline:
     try:
-        return _Baseline(Result.open(uri).summary, uri)
+        return _Baseline(StoredRun.open(uri), uri)
     except (SteelyardError, ValueError) as error:
         return _Baseline(None, uri, str(error))
 
 
-def _latest(run: RunFolder, record: RunRecord) -> _Baseline:
+def _latest(run: StoredRun) -> _Baseline:
+    record = run.record
     if record.name is None:
         return _Baseline(None, None, _NEEDS_NAME)
-    for past in earlier_full_runs(run, record):
-        summary = past.summary()
+    for past in earlier_full_runs(run.folder, record):
+        earlier = past.finished()
         # A run that lacked only a baseline must count, or no run could ever be the first to pass.
         if (
-            summary
-            and summary["status"] != "too_many_failures"
-            and all(gate["passed"] or gate.get("first") for gate in summary["gates"])
+            earlier
+            and earlier.summary["status"] != "too_many_failures"
+            and all(gate["passed"] or gate.get("first") for gate in earlier.summary["gates"])
         ):
-            return _Baseline(summary, str(past.folder.root))
+            return _Baseline(earlier, str(past.folder.root))
     return _Baseline(None, None, f"No earlier full run of '{record.name}' has passed.")
 
 
-class _Measure(NamedTuple):
-    """One statistic of one metric, overall or in one slice."""
+class _GateCheck(NamedTuple):
+    """A gate applied to one metric, overall or in one slice."""
 
     gate: Gate
     target: Target
-    place: tuple[str, str] | None
-    summary: Summary
+    slice: SliceKey | None
+    run: StoredRun
 
     def fixed_limits(self) -> Iterator[Outcome]:
-        value = self._read(self.summary, self.gate.statistic)
+        value = self._read(self.run, self.gate.statistic)
         for kind, limit, side in (("min", self.gate.min, "below"), ("max", self.gate.max, "above")):
             if limit is None:
                 continue
@@ -148,22 +152,22 @@ class _Measure(NamedTuple):
 
     def regression(self, baseline: _Baseline, traits: Traits | None) -> Outcome:
         statistic, limit = self.gate.statistic, self.gate.max_regression or 0.0
-        way = better_way(statistic, traits) if traits else None
-        if way == "zero" and statistic == "mean" and self.target.value is None:
-            statistic, way = "mean_distance", "lower"
-        value = self._read(self.summary, statistic)
-        before = self._read(baseline.summary, statistic) if baseline.summary else None
+        direction = direction_of(statistic, traits) if traits else None
+        if direction == "zero" and statistic == "mean" and self.target.value is None:
+            statistic, direction = "mean_distance", "lower"
+        value = self._read(self.run, statistic)
+        before = self._read(baseline.run, statistic) if baseline.run else None
         facts = {"statistic": statistic, "baseline": baseline.run_dir, "baseline_value": before}
         if value is None:
             return self._outcome("max_regression", None, False, "has nothing to measure.", **facts)
-        if before is None or self._signature(baseline.summary) != self._signature(self.summary):
+        if before is None or not self._is_comparable(baseline.run):
             how = "did not measure it" if before is None else "measured it with other settings"
             text = f"has no baseline. {baseline.problem or f'{baseline.run_dir} {how}.'}"
             first = self.gate.baseline is None and baseline.problem != _NEEDS_NAME
             text += " A run that fails only for this becomes the baseline." * first
             return self._outcome("max_regression", value, False, text, first=first, **facts)
         losses = {"higher": before - value, "lower": value - before}
-        loss = losses.get(way or "", abs(value) - abs(before))
+        loss = losses.get(direction or "", abs(value) - abs(before))
         passed = loss - limit <= _ROUNDING * max(abs(value), abs(before))
         text = f"is {value:.6g} against {before:.6g} in {baseline.run_dir}: "
         if loss <= 0:
@@ -173,24 +177,27 @@ class _Measure(NamedTuple):
             text += f"worse by {loss:.4g}, which is {verdict} the max_regression of {limit:g}."
         return self._outcome("max_regression", value, passed, text, regression=loss, **facts)
 
-    def _read(self, summary: Summary, statistic: str) -> float | None:
-        if self.place:
-            summary = summary["slices"].get(self.place[0], {}).get(self.place[1], {})
+    def _read(self, run: StoredRun, statistic: str) -> float | None:
+        summary: Mapping[str, Any] = run.summary
+        if self.slice:
+            summary = summary["slices"].get(self.slice[0], {}).get(self.slice[1], {})
         return read_statistic(summary, self.target, statistic)
 
-    def _signature(self, summary: Summary | None) -> str | None:
-        metric: Summary = (summary or {}).get("metrics", {}).get(self.target.metric, {})
-        return metric.get("signature")
+    def _is_comparable(self, baseline: StoredRun | None) -> bool:
+        name = self.target.metric
+        if baseline and all(name in run.summary["metrics"] for run in (self.run, baseline)):
+            return self.run.is_comparable(name, baseline, name)
+        return name not in self.run.summary["metrics"]  # Generation has no signature.
 
     def _outcome(
         self, kind: str, value: float | None, passed: bool, text: str, **facts: Any
     ) -> Outcome:
         statistic = facts.pop("statistic", self.gate.statistic)
-        where = f" for {self.place[0]}={self.place[1]}" if self.place else ""
+        where = f" for {self.slice[0]}={self.slice[1]}" if self.slice else ""
         return {
             "metric": str(self.target),
             "statistic": statistic,
-            "slice": self.place and {"column": self.place[0], "value": self.place[1]},
+            "slice": self.slice and {"column": self.slice[0], "value": self.slice[1]},
             kind: getattr(self.gate, kind),
             "value": value,
             **facts,

@@ -1,13 +1,13 @@
 """The names by which a gate or a command points at one number in a summary."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 from steelyard.metrics.base import Direction, Traits
-from steelyard.results.aggregation.summary import QUANTILES, Summary, other_means, other_statistics
+from steelyard.results.aggregation.summary import QUANTILES, other_means, other_statistics
 
 _ENDS = ("low", "high")
-_FIXED_WAYS: dict[str, Direction | None] = {
+_FIXED_DIRECTIONS: dict[str, Direction | None] = {
     **dict.fromkeys(("scored", "generated", "position_consistency"), "higher"),
     **dict.fromkeys(("failed", "failure_rate", "mean_distance", "baseline_win_rate"), "lower"),
     **dict.fromkeys(("defects", "defect_rate", "filtered"), "lower"),
@@ -16,9 +16,10 @@ _FIXED_WAYS: dict[str, Direction | None] = {
 
 
 class Target(NamedTuple):
+    """What a gate limits: a metric, or one of its named values."""
+
     metric: str
     value: str | None = None
-    """One of the metric's named values."""
 
     def __str__(self) -> str:
         return self.metric if self.value is None else f"{self.metric}.{self.value}"
@@ -36,6 +37,7 @@ def targets(given: str, metrics: Collection[str]) -> list[Target]:
 
 
 def statistics(target: Target, traits: Traits) -> list[str]:
+    """The names of the statistics that a gate can limit."""
     done = "generated" if traits.kind == "generation" else "scored"
     names = ["mean", "std", *QUANTILES, done, "failed", "failure_rate"]
     intervals = ["ci"]
@@ -49,14 +51,17 @@ def statistics(target: Target, traits: Traits) -> list[str]:
     return names + [f"{interval}_{end}" for interval in intervals for end in _ENDS]
 
 
-def better_way(statistic: str, traits: Traits) -> Direction | None:
+def direction_of(statistic: str, traits: Traits) -> Direction | None:
+    """Which way a statistic is better, or None if neither is."""
     for suffix in ("_low", "_high", "_ci", "_bounds"):
         statistic = statistic.removesuffix(suffix)
-    return _FIXED_WAYS.get(statistic, "lower" if traits.kind == "generation" else traits.direction)
+    return _FIXED_DIRECTIONS.get(
+        statistic, "lower" if traits.kind == "generation" else traits.direction
+    )
 
 
-def read_statistic(summary: Summary, target: Target, statistic: str) -> float | None:
-    """From a run's summary or a slice's. None where there is nothing to measure."""
+def read_statistic(summary: Mapping[str, Any], target: Target, statistic: str) -> float | None:
+    """One number of a run's or a slice's summary, or None if there is nothing to measure."""
     own = (summary.get("generation", {}) | summary.get("metrics", {})).get(target.metric, {})
     own = own | own.get("latency", {})
     if target.value is not None:

@@ -11,7 +11,7 @@ from steelyard.results.aggregation.tally import named_values
 from steelyard.results.excerpts import excerpt
 from steelyard.results.report.page import score
 from steelyard.results.stored.record import RunRecord
-from steelyard.results.stored.result import input_batch
+from steelyard.results.stored.run import input_batch
 
 Line = list[tuple[str, str]]
 """Titles and texts that stand side by side."""

@@ -17,33 +17,29 @@ from steelyard.results.display import (
     percent,
     without_variant,
 )
-from steelyard.results.report import lowest
 from steelyard.results.report.cases import scored_case
 from steelyard.results.report.page import PageLimits, render, score
 from steelyard.results.report.plots import Axis, Bar, bars
 from steelyard.results.stored.record import RunRecord
-from steelyard.results.stored.result import check_rows, finished_run
+from steelyard.results.stored.run import StoredRun
+from steelyard.results.stored.worst_rows import worst_rows
 from steelyard.storage.location import Location
-from steelyard.storage.run_folder import RunFolder, read_json
+from steelyard.storage.run_folder import RunFolder
 
 _WAYS = {"higher": "higher is better", "lower": "lower is better", "zero": "nearer 0 is better"}
 _RATES = {*PAIR_RATES, "position_consistency", "defect_rate"}
 
 
 def write_report(run: RunFolder, summary: Summary, tally: Tally) -> None:
-    """The tally knows where the lowest rows are, so only their files are read."""
-    run.report.write(_page(run, RunRecord.load(run), summary, lowest.from_tally(tally)))
+    """Write the report of a run that is finishing."""
+    run.report.write(_page(StoredRun.of(run, summary), tally))
 
 
 def rewrite_report(path: str | os.PathLike[str], target: Location | None = None) -> Location:
-    """From a finished run's files. All its rows are searched, a file at a time."""
-    run = finished_run(path)
-    summary, record = read_json(run.summary), RunRecord.load(run)
-    traits = {name: record.metrics[name].traits for name in summary["metrics"]}
-    places, rows = lowest.search(run.parts(), traits)
-    check_rows(run, rows, summary["rows"])
-    target = target or run.report
-    target.write(_page(run, record, summary, places))
+    """Write a finished run's report again, from its files."""
+    run = StoredRun.open(path)
+    target = target or run.folder.report
+    target.write(_page(run))
     return target
 
 
@@ -93,16 +89,18 @@ class SliceTable(NamedTuple):
     axes: list[Axis]
 
 
-def _page(run: RunFolder, record: RunRecord, summary: Summary, places: lowest.Places) -> bytes:
+def _page(run: StoredRun, tally: Tally | None = None) -> bytes:
+    summary: Summary = dict(run.summary)
+    record = run.record
     cards = _cards(summary, record)
     panels = [panel for card in cards for panel in card.panels]
-    rows = lowest.fetch({name: places.get(name, ()) for name in summary["metrics"]}, run.parts())
+    rows = worst_rows(run, tally)
     gates = sorted(summary.get("gates", []), key=lambda gate: gate["passed"])
     failing = {gate["metric"] for gate in gates if not gate["passed"]}
     names = sorted((panel.name for panel in panels), key=lambda name: name not in failing)
     cases = {name: [scored_case(record, name, row) for row in rows[name]] for name in names}
     fixed = {
-        "id": run.id,
+        "id": run.folder.id,
         "record": record,
         "summary": summary,
         "title": findings.STATUS_TITLES[summary["status"]],

@@ -1,30 +1,33 @@
 """The runs under a prefix."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from steelyard.core.errors import JobError
 from steelyard.results.display import headline
 from steelyard.results.stored.record import RunRecord
+from steelyard.results.stored.run import StoredRun
 from steelyard.storage.location import Location, in_parallel
-from steelyard.storage.run_folder import SHARED_FOLDER, RunFolder, read_json
+from steelyard.storage.run_folder import SHARED_FOLDER, RunFolder
 
 
 class PastRun(NamedTuple):
+    """A run under a prefix, finished or not."""
+
     folder: RunFolder
     record: RunRecord
 
-    def summary(self) -> dict[str, Any] | None:
-        """None until the run has finished."""
+    def finished(self) -> StoredRun | None:
+        """The run with its summary, or None if it has no readable one yet."""
         try:
-            return read_json(self.folder.summary) if self.folder.success.exists() else None
+            return StoredRun.of(self.folder) if self.folder.success.exists() else None
         except (FileNotFoundError, ValueError):
             return None
 
 
 def past_runs(prefix: Location) -> list[PastRun]:
-    """Oldest first. Folders that hold no run which this version can read are passed over."""
+    """The runs under a prefix that this version can read, oldest first."""
 
     def load(root: Location) -> PastRun | None:
         try:
@@ -53,11 +56,19 @@ def list_runs(prefix: str | os.PathLike[str], name: str | None = None) -> list[d
     if RunFolder(location).record.exists():
         raise JobError(f"{location} is one run. Its prefix is {location.parent}.")
     runs = [run for run in past_runs(location) if name in (None, run.record.name)]
-    return in_parallel(_entry, runs)
+    latest: dict[tuple[str | None, str], StoredRun] = {}
+    entries = []
+    for past, run in zip(runs, in_parallel(PastRun.finished, runs), strict=True):
+        entries.append(_entry(past, run.summary if run else {}))
+        for metric, own in entries[-1]["metrics"].items():
+            assert run
+            before = latest.get((past.record.name, metric), run)
+            own["settings_changed"] = not run.is_comparable(metric, before, metric)
+            latest[past.record.name, metric] = run
+    return entries
 
 
-def _entry(run: PastRun) -> dict[str, Any]:
-    summary = run.summary() or {}
+def _entry(run: PastRun, summary: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "id": run.folder.id,
         "run_dir": str(run.folder.root),

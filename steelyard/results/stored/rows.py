@@ -9,12 +9,14 @@ import msgspec
 
 from steelyard.core import strict_json
 from steelyard.core.batch import BASELINE, RESPONSE, Batch
+from steelyard.core.errors import JobError
 from steelyard.core.scores import Failure, Scores
 from steelyard.core.values import Row, as_label
 from steelyard.storage.location import Location
 
 # A model's reply, and so an explanation or a generated field, may hold half an emoji.
 _encode = strict_json.encode
+_ROW_KEYS = {"id", "input", "scores"}
 _PARQUET_TEXT_DETAILS = ("label", "explanation")
 
 
@@ -113,6 +115,16 @@ def _score_structs(scores: Scores) -> Any:
 
 def read_part(location: Location, only: Sequence[int] | None = None) -> list[Row]:
     """The output rows in one file, the same from either format but that Parquet's ids are text."""
+    try:
+        rows = _decode(location, only)
+    except (ValueError, IndexError) as error:
+        raise JobError(f"{location} is damaged: {error}") from error
+    if not all(row.keys() >= _ROW_KEYS for row in rows):
+        raise JobError(f"{location} is damaged: a row lacks its id, input or scores.")
+    return rows
+
+
+def _decode(location: Location, only: Sequence[int] | None) -> list[Row]:
     data = location.read()
     if not location.name.endswith(".parquet"):
         if only is not None:

@@ -1,0 +1,48 @@
+"""The types of summary.json, which is a plain dict at run time. docs/results.md explains them."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from steelyard.metrics.base import Direction
+
+
+class MetricSummary(TypedDict):
+    """The statistics that every metric has. Each kind of metric adds its own."""
+
+    scored: int
+    failed: int
+    failures: dict[str, int]
+    mean: float | None
+    std: float | None
+    ci: list[float] | None
+    min: float | None
+    max: float | None
+    bounds: list[float] | None
+    corpus: NotRequired[float | None]
+
+
+class OverallMetricSummary(MetricSummary):
+    """A metric over all rows, with what is not repeated for each slice."""
+
+    signature: str
+    hash: str
+    direction: Direction
+    distribution: dict[str, list[float]] | None
+    failure_examples: dict[str, str]
+    variant: NotRequired[str]
+
+
+class SliceSummary(TypedDict):
+    rows: int
+    metrics: dict[str, MetricSummary]
+
+
+class RunSummary(TypedDict):
+    status: Literal["passed", "too_many_failures", "gate_failed"]
+    rows: int
+    metrics: dict[str, OverallMetricSummary]
+    slices: dict[str, dict[str, SliceSummary]]
+    generation: NotRequired[dict[str, dict[str, Any]]]
+    gates: list[dict[str, Any]]
+    usage: dict[str, Any]
+    notes: NotRequired[list[dict[str, Any]]]
+    """Absent from the runs of the first release."""
