@@ -1,8 +1,6 @@
 """`steelyard plan`: check a job, and say what it will take."""
 
-import contextlib
 import dataclasses
-import sys
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -37,7 +35,7 @@ def plan(
     from steelyard.pipeline.runners.choice import choose_runner
     from steelyard.pipeline.runners.options import BeamOptions
 
-    with contextlib.redirect_stdout(sys.stderr), quiet_beam():
+    with quiet_beam():
         planned = planning.plan(planning.check(job))
         for message in planned.aliases:
             say(message)

@@ -1,8 +1,10 @@
 """What every command prints with."""
 
+import contextlib
 import json
+import os
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
@@ -11,11 +13,37 @@ from steelyard.core.terminal import UNPRINTABLE
 if TYPE_CHECKING:
     from rich.console import Console
 
-JsonFlag = Annotated[
-    bool, typer.Option("--json", help="Put one JSON value on stdout, and all else on stderr.")
-]
-
 _WIDTH_OF_A_LOG = 200
+
+_json_stream: BinaryIO
+"""The real stdout, once `--json` has been given."""
+
+
+def _reserve_stdout(context: typer.Context, as_json: bool) -> bool:
+    """Keep stdout for `print_json`. All else that is printed, by anyone, goes to stderr."""
+    global _json_stream
+    if not as_json:
+        return False
+    sys.stdout.flush()
+    if context.obj:
+        # For good, and for child processes too: a user's module may still print at exit.
+        _json_stream = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+    else:
+        _json_stream = sys.stdout.buffer
+        context.with_resource(contextlib.redirect_stdout(sys.stderr))
+    return True
+
+
+JsonFlag = Annotated[
+    bool,
+    typer.Option(
+        "--json",
+        callback=_reserve_stdout,
+        help="Put one JSON value on stdout, and all else on stderr.",
+    ),
+]
 
 
 def stdout() -> "Console":
@@ -38,6 +66,5 @@ def print_json(value: Any) -> None:
     text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
     text = UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
     # JSON is UTF-8, whatever the terminal's encoding is.
-    sys.stdout.flush()
-    sys.stdout.buffer.write(f"{text}\n".encode())
-    sys.stdout.buffer.flush()
+    _json_stream.write(f"{text}\n".encode())
+    _json_stream.flush()

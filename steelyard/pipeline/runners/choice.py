@@ -8,9 +8,9 @@ from pathlib import Path
 from steelyard.core.errors import JobError, import_extra
 from steelyard.metrics.learned.base import LearnedMetric
 from steelyard.metrics.python_function import PythonMetric
+from steelyard.models.providers.function import FunctionModel
 from steelyard.pipeline.plan import Plan
 from steelyard.pipeline.runners.base import Runner
-from steelyard.pipeline.runners.forking import may_fork
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.local import InProcess, WorkerPool
 from steelyard.pipeline.runners.options import BeamOptions
@@ -24,7 +24,7 @@ _SMALL_ROWS_FOR_USERS_CODE = 5000
 def choose_runner(
     plan: Plan, options: BeamOptions, workers: int | None, owns_process: bool
 ) -> Runner:
-    """Raises `JobError` if the options are wrong, or the job cannot run there."""
+    """The job's runner. Raises `JobError` if the options are wrong, or the job cannot run there."""
     if workers is not None and workers < 1:
         raise JobError(f"workers must be 1 or more, not {workers}.")
     if options.runner:
@@ -34,10 +34,11 @@ def choose_runner(
     options.check()
     cores = usable_cores()
     wanted = workers or options.workers or (1 if _suits_one_process(plan) else cores)
-    count = min(wanted, len(plan.chunking.chunks))
-    if count <= 1:
+    count = max(min(wanted, len(plan.chunking.chunks)), 1)
+    # A user's function may end its process, even with exit code 0. The command must outlive that.
+    if count == 1 and not (owns_process and _runs_users_code(plan)):
         return InProcess(options.flags, owns_process)
-    return WorkerPool(options.flags, count, max(cores // count, 1), owns_process and may_fork(plan))
+    return WorkerPool(options.flags, count, max(cores // count, 1))
 
 
 def _remote(plan: Plan, options: BeamOptions, workers: int | None) -> Runner:
@@ -59,13 +60,19 @@ def _remote(plan: Plan, options: BeamOptions, workers: int | None) -> Runner:
 
 
 def usable_cores() -> int:
-    """A container sees all of its host's cores, but may be allowed few of them."""
+    """The cores that this process may use. A container may be allowed fewer than it sees."""
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     with contextlib.suppress(OSError, ValueError):
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, math.ceil(int(quota) / int(period)))
     return cores
+
+
+def _runs_users_code(plan: Plan) -> bool:
+    suite = plan.checked.suite
+    parts = (*suite.metrics, *suite.models)
+    return any(isinstance(part, PythonMetric | FunctionModel) for part in parts)
 
 
 def _suits_one_process(plan: Plan) -> bool:
@@ -75,6 +82,6 @@ def _suits_one_process(plan: Plan) -> bool:
         return True
     if any(model.provider == "local" for model in suite.models):
         return True
-    runs_users_code = any(isinstance(metric, PythonMetric) for metric in suite.metrics)
-    most_rows = _SMALL_ROWS_FOR_USERS_CODE if runs_users_code else _SMALL_ROWS
+    has_python_metric = any(isinstance(metric, PythonMetric) for metric in suite.metrics)
+    most_rows = _SMALL_ROWS_FOR_USERS_CODE if has_python_metric else _SMALL_ROWS
     return rows < most_rows and rows * plan.survey.row_bytes < _SMALL_BYTES

@@ -1,145 +1,171 @@
-"""The process behind `WorkerPool`: it imports Beam once, forks the workers, and runs the graph.
+"""The pool's process: it imports Beam once, forks the workers, and reports how the graph ended.
 
-Beam's own multi-process mode imports everything again in each worker, listens on every interface,
-and hangs when a worker dies. This leans on parts of FnApiRunner that are not public API.
+It is always a fresh interpreter, because a fork of the launcher would not be safe: that may be a
+notebook, or hold a store's client or a user's module, with threads and locks that a copy lacks.
 """
 
+import contextlib
+import gc
+import multiprocessing
 import os
-import pickle
 import queue
 import signal
+import subprocess
 import sys
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
-from multiprocessing import Pipe
+import time
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from steelyard.core.activity import ActivityRecord
 from steelyard.core.errors import RunError, SteelyardError
 from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.runners.base import as_our_error, quiet_beam
+from steelyard.pipeline.runners.fn_api import LOOPBACK, run_graph, serve_bundles
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
-from steelyard.pipeline.runners.local import how_it_ended
-from steelyard.pipeline.runners.options import pipeline_options
 from steelyard.scoring.session import Session
 
-_LOOPBACK = "127.0.0.1"
+Outcome = SteelyardError | None
+
+# The pool must find the same Steelyard, and the same modules of the user's, as the launcher.
+_PROGRAM = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
+    f"from {__name__} import main; main()"
+)
+_STDERR = 2
+_POLL_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
-class _Worker:
-    pid: int
-    orders: Connection
+def start_pool(threads_each: int) -> tuple["subprocess.Popen[bytes]", Connection]:
+    """Start `main` in a process group of its own, which ends when the connection closes.
+
+    Send it `(work, flags, number of workers)`, and it answers with an `Outcome`.
+    """
+    ours, theirs = multiprocessing.Pipe()
+    defaults = {
+        "OMP_NUM_THREADS": str(threads_each),
+        "no_grpc_proxy": LOOPBACK,
+        # Otherwise gRPC wakes up, and fails aloud, in each process that a user's function forks.
+        "GRPC_ENABLE_FORK_SUPPORT": "0",
+    }
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _PROGRAM, *map(str, sys.path)],
+            stdin=theirs.fileno(),
+            stdout=_STDERR,
+            env=defaults | os.environ,
+            start_new_session=True,
+        )
+    return process, ours
+
+
+def describe_death(exit_code: int, activity: str = "") -> str:
+    """The rest of a sentence that starts with a process, such as "A worker"."""
+    during = f" while running {activity}" if activity else ""
+    if exit_code == -signal.SIGKILL:
+        return f"was killed{during}, perhaps for lack of memory; fewer --workers need less"
+    cause = f"of signal {-exit_code}" if exit_code < 0 else f"with exit code {exit_code}"
+    return f"died {cause}{during}"
 
 
 def main() -> NoReturn:
-    """Takes its work on stdin, and gives its error, or None, on stdout."""
-    flags, count, packed_work = pickle.load(sys.stdin.buffer)
-    lifeline, report = os.dup(0), os.dup(1)
-    # A user's function may read or print.
+    launcher = Connection(os.dup(0))
+    # A user's function may read, and what it printed must be out before it crashes.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    outcomes: queue.Queue[SteelyardError | None] = queue.Queue()
-    with quiet_beam():
+    sys.stdout = sys.stderr
+    # Batches make objects by the thousand, and next to no cycles.
+    gc.set_threshold(20_000)
+    with quiet_beam(), contextlib.suppress(EOFError, ConnectionError):
         import_lean_beam()
         import steelyard.pipeline.graph  # noqa: F401
 
-        work: GraphSpec = pickle.loads(packed_work)
-        workers = [_fork(work, unshared=(lifeline, report)) for _ in range(count)]
-        _start(_die_with_launcher, lifeline)
-        watchers = [_start(_watch, worker, outcomes) for worker in workers]
-        _start(_run_graph, work, flags, workers, outcomes)
-        os.write(report, pickle.dumps(outcomes.get()))
-        for listener in watchers:
-            listener.join()
+        work, flags, count = launcher.recv()
+        _run(work, flags, count, launcher)
     os._exit(0)
 
 
-def _start(target: Any, *arguments: Any) -> threading.Thread:
-    thread = threading.Thread(target=target, args=arguments, daemon=True)
-    thread.start()
-    return thread
+def _run(work: GraphSpec, flags: Sequence[str], count: int, launcher: Connection) -> None:
+    def task(pool: Connection) -> None:
+        launcher.close()
+        try:
+            # A lone worker runs the whole graph, which needs no gRPC.
+            run_graph(work, flags) if count == 1 else serve_bundles(pool)
+        finally:
+            Session.end(work.config.launch)
+
+    # Every fork comes before the first thread.
+    workers = [_Worker(task) for _ in range(count)]
+    outcomes: queue.Queue[Outcome] = queue.Queue()
+
+    def watch(worker: _Worker) -> None:
+        if (error := worker.wait()) or count == 1:
+            outcomes.put(error)
+
+    def drive() -> None:
+        error = _outcome_of(lambda: run_graph(work, flags, [w.connection for w in workers]))
+        if error:
+            # If a worker's death is the cause, its watcher has the better message.
+            time.sleep(2 * _POLL_SECONDS)
+        outcomes.put(error)
+
+    _start_thread(_die_with, launcher)
+    for worker in workers:
+        _start_thread(watch, worker)
+    if count > 1:
+        _start_thread(drive)
+    launcher.send(outcomes.get())
+    for worker in workers:
+        worker.join()
 
 
-def _fork(work: GraphSpec, unshared: Sequence[int]) -> _Worker:
-    from apache_beam.runners.worker import sdk_worker
+class _Worker:
+    """A forked process that runs one task, and sends its outcome as its last act."""
 
-    theirs, ours = Pipe(duplex=False)
-    if pid := os.fork():
-        theirs.close()
-        return _Worker(pid, ours)
-    exit_code = 1
+    def __init__(self, task: Callable[[Connection], None]) -> None:
+        self._activity = ActivityRecord()
+        self.connection, theirs = multiprocessing.Pipe()
+        self._process = multiprocessing.get_context("fork").Process(
+            target=self._main, args=(task, theirs)
+        )
+        with theirs:
+            self._process.start()
+
+    def _main(self, task: Callable[[Connection], None], pool: Connection) -> None:
+        self._activity.attach()
+        # A user's function may choose how its own processes start.
+        multiprocessing.set_start_method(None, force=True)
+        pool.send(_outcome_of(lambda: task(pool)))
+
+    def wait(self) -> Outcome:
+        """The task's outcome. Without one the worker has died, even if its exit code is 0."""
+        # The connection alone may never close: the worker's own children can hold it open.
+        while not self.connection.poll(_POLL_SECONDS) and self._process.is_alive():
+            pass
+        with contextlib.suppress(EOFError, ConnectionError):
+            if self.connection.poll():
+                outcome: Outcome = self.connection.recv()
+                return outcome
+        self._process.join()
+        death = describe_death(self._process.exitcode or 0, self._activity.read())
+        return RunError(f"A worker {death}.")
+
+    def join(self) -> None:
+        self._process.join()
+
+
+def _outcome_of(action: Callable[[], None]) -> Outcome:
     try:
-        ours.close()
-        for descriptor in unshared:
-            os.close(descriptor)
-        if order := theirs.recv():
-            address, worker_id = order
-            # It prints the traceback of an error that it hands to the runner as well.
-            sdk_worker.print = lambda *_, **__: None
-            sdk_worker.SdkHarness(address, worker_id=worker_id).run()
-        Session.end(work.config.launch)
-        sys.stdout.flush()
-        exit_code = 0
-    finally:
-        os._exit(exit_code)
+        action()
+    except BaseException as error:
+        return as_our_error(error)
+    return None
 
 
-def _die_with_launcher(lifeline: int) -> None:
-    os.read(lifeline, 1)
+def _start_thread(target: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=target, args=arguments, daemon=True).start()
+
+
+def _die_with(launcher: Connection) -> None:
+    launcher.poll(None)
     os.killpg(0, signal.SIGKILL)
-
-
-def _watch(worker: _Worker, outcomes: "queue.Queue[SteelyardError | None]") -> None:
-    if exit_code := os.waitstatus_to_exitcode(os.waitpid(worker.pid, 0)[1]):
-        outcomes.put(RunError(f"A worker {how_it_ended(exit_code)}."))
-
-
-def _run_graph(
-    work: GraphSpec,
-    flags: Sequence[str],
-    workers: list[_Worker],
-    outcomes: "queue.Queue[SteelyardError | None]",
-) -> None:
-    import apache_beam as beam
-    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-
-    from steelyard.pipeline.graph import build
-
-    idle = list(workers)
-    try:
-        runner = FnApiRunner(default_environment=_environment_of(idle))
-        options = pipeline_options(flags, direct_num_workers=len(workers))
-        build(beam.Pipeline(runner, options), work).run()
-        outcomes.put(None)
-    except Exception as error:
-        outcomes.put(as_our_error(error))
-    for worker in idle:
-        worker.orders.send(None)
-
-
-def _environment_of(idle: list[_Worker]) -> Any:
-    """A Beam environment whose workers are ours, and whose servers listen on loopback alone."""
-    from apache_beam.portability import python_urns
-    from apache_beam.runners.portability.fn_api_runner import worker_handlers
-    from apache_beam.transforms.environments import SubprocessSDKEnvironment
-    from grpc._server import _Server
-
-    class Handler(worker_handlers.GrpcWorkerHandler):
-        def __init__(self, _command: bytes, *arguments: Any) -> None:
-            super().__init__(*arguments)
-
-        def host_from_worker(self) -> str:
-            return _LOOPBACK
-
-        def start_worker(self) -> None:
-            idle.pop().orders.send((self.control_address, self.worker_id))
-
-        def stop_worker(self) -> None:
-            """It ends when its connection closes."""
-
-    worker_handlers.WorkerHandler.register_environment(python_urns.SUBPROCESS_SDK, bytes)(Handler)
-    listen = _Server.add_insecure_port
-    _Server.add_insecure_port = lambda server, at: listen(server, at.replace("[::]", _LOOPBACK))
-    return SubprocessSDKEnvironment.from_command_string("forked")
