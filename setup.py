@@ -25,7 +25,8 @@ setup(
         "fsspec>=2026.9",
         "gcsfs>=2026.9",
         "jinja2>=3.1",
-        "llvmlite>=0.50",
+        # A later LLVM may refuse the stored IR of the text kernels.
+        "llvmlite>=0.50,<0.51",
         "msgspec>=0.19",
         "nltk>=3.9",
         "numpy>=2",

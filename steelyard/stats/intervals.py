@@ -1,4 +1,8 @@
-"""95% intervals. Every job ends with these, so they do without SciPy and its import time."""
+"""95% confidence intervals.
+
+Every run ends with these, so they do without SciPy: importing `scipy.special` would add about a
+quarter to the CPU time and the memory of a run of 100 rows. A test holds `t_critical` to SciPy's.
+"""
 
 import functools
 import math

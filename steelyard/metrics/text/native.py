@@ -31,6 +31,17 @@ def kernel(python: Callable[..., None]) -> Callable[..., None]:
     return call
 
 
+@functools.cache
+def load_fault() -> str | None:
+    """Why the kernels cannot run in this process, or None once they are loaded."""
+    try:
+        with _loading:
+            _engine()
+    except Exception as error:
+        return " ".join(f"{type(error).__name__}: {error}".split())
+    return None
+
+
 def inlined(step: Step) -> Step:
     """Lets kernels call a function."""
     INLINED.append(step)
@@ -56,13 +67,19 @@ def _word(given: Any, item_type: str | None) -> ctypes.c_int64 | ctypes.c_void_p
 def _engine() -> Any:
     from llvmlite import binding as llvm
 
+    llvm.check_jit_execution()
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     module = llvm.parse_assembly((resources.files(__package__) / "kernels" / IR_FILE).read_text())
+    module.verify()
     module.triple = llvm.get_process_triple()
     machine = llvm.Target.from_triple(module.triple).create_target_machine(
         llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=2, jit=True
     )
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
+    for python in KERNELS:
+        # A call to address 0 would crash the process.
+        if not engine.get_function_address(python.__name__):
+            raise LookupError(f"{IR_FILE} has no function {python.__name__}")
     return engine
