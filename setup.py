@@ -22,6 +22,7 @@ setup(
         # The local runner builds on FnApiRunner's worker handlers, which are not public API.
         "apache-beam~=2.78.0",
         "cloudpickle>=3",
+        "duckdb>=2",
         "fsspec>=2026.9",
         "gcsfs>=2026.9",
         "jinja2>=3.1",

@@ -157,8 +157,7 @@ def test_the_join_holds_few_rows_and_gives_the_same(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("ids", [[*range(2999), "7"], [7] * 3000])
-def test_duplicate_ids_are_refused(compared, monkeypatch, ids):
-    monkeypatch.setattr(pairing, "ROWS_IN_MEMORY", 100)
+def test_duplicate_ids_are_refused(compared, ids):
     with pytest.raises(JobError, match="/b has more than one row with the id '7'"):
         compared(np.zeros(3000), np.zeros(3000), new={"ids": ids})
 

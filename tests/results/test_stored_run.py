@@ -1,5 +1,9 @@
 import shutil
+import subprocess
+import sys
+import tempfile
 
+import duckdb
 import pytest
 
 import steelyard
@@ -7,6 +11,7 @@ from steelyard.core.errors import JobError
 from steelyard.results.comparison.calibration import calibrate_run
 from steelyard.results.comparison.compare import compare_runs
 from steelyard.results.report import rewrite_report
+from steelyard.results.stored.database import temporary_database
 from steelyard.results.stored.result import Result
 from steelyard.results.stored.run import RowAddress, StoredRun
 from tests.support.stored_runs import store_run
@@ -74,3 +79,23 @@ def test_a_baseline_needs_only_its_summary(tmp_path):
     (tmp_path / "a" / "run.json").unlink()
     gate = {"metric": "m", "max_regression": 0, "baseline": str(tmp_path / "a")}
     assert store_run(tmp_path / "b", [1.0], gates=[gate]).exit_code == 0
+
+
+def test_the_database_reads_its_own_folder_alone_and_loads_no_extension(tmp_path, monkeypatch):
+    (tmp_path / "it's 一時").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "it's 一時"))
+    store_run(tmp_path / "a", [0.0, 1.0], ids=["a\0b", "a\ud83d"])
+    assert compare_runs(tmp_path / "a", tmp_path / "a")["rows"]["both"] == 2
+    with temporary_database() as (db, _):
+        for query in (f"FROM read_json('{tmp_path}/a/run.json')", "LOAD tpch"):
+            with pytest.raises(duckdb.PermissionException):
+                db.execute(query)
+
+
+def test_a_run_does_not_import_duckdb(tmp_path):
+    (tmp_path / "data.jsonl").write_text('{"response": "a", "reference": "a"}')
+    (tmp_path / "job.yaml").write_text("{dataset: {uris: [data.jsonl]}, metrics: [f1], output: o}")
+    command = [sys.executable, "-X", "importtime", "-m", "steelyard", "run", "job.yaml"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "steelyard.results.stored.run" in done.stderr
+    assert "duckdb" not in done.stderr

@@ -8,8 +8,8 @@ import pytest
 from steelyard.core.scores import Scores
 from steelyard.metrics.text import formulas
 from steelyard.results.aggregation.slicing import group_rows
-from steelyard.results.comparison.changes import Changes
-from steelyard.results.comparison.pairing import Half, Joined
+from steelyard.results.comparison.changes import ChangedRows
+from steelyard.results.comparison.pairing import PairedRows, RunScores
 from steelyard.results.comparison.verdicts import paired_tests
 from steelyard.stats.corrected import ClusterTotals, Judged, Labelled, corrected_mean
 from tests.support.tallies import Given, given, summary_of
@@ -108,11 +108,11 @@ def test_corpus(clustered):
 
 
 def compared(before, after, slices=None, clusters=None):
-    places = np.arange(len(before))
+    addresses = np.zeros((len(before), 2), int)
     sliced = {} if slices is None else {"s": (list(map(str, range(slices.max() + 1))), slices)}
-    halves = (Half(places, values[:, None].astype(float)) for values in (before, after))
-    joined = Joined(*halves, group_rows(len(before), sliced, clusters))
-    return paired_tests([joined], {"m": given(scale=None).traits}, Changes())
+    scores = (RunScores(addresses, values[:, None].astype(float)) for values in (before, after))
+    pairs = PairedRows(*scores, group_rows(len(before), sliced, clusters))
+    return paired_tests([pairs], {"m": given(scale=None).traits}, ChangedRows())
 
 
 def scores_of_two_systems(rng):

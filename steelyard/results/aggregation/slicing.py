@@ -27,7 +27,7 @@ OVERALL = ""
 
 SliceKey = tuple[str, str]
 """A slice's column and value."""
-Numbered = tuple[list[str], Integers]
+Factorized = tuple[list[str], Integers]
 """A column's distinct labels, and each row's place among them."""
 
 
@@ -40,7 +40,7 @@ def label_of(value: Any) -> str:
     return NO_VALUE if is_blank(value) else storable(as_label(value))
 
 
-def numbered(values: list[Any]) -> Numbered:
+def factorize(values: list[Any]) -> Factorized:
     # A list cannot be a key, and True would be taken for 1.
     if set(map(type, values)) - {str, int, type(None)}:
         values = list(map(label_of, values))
@@ -57,7 +57,7 @@ def _hashes(labels: list[str]) -> Integers:
 
 def cluster_hashes(batch: Batch, column: str) -> Integers:
     """A row without a cluster stands alone. It is known by its content, which no sharding moves."""
-    labels, numbers = numbered(batch.column(column))
+    labels, numbers = factorize(batch.column(column))
     hashes = _hashes(labels)[numbers]
     if NO_VALUE in labels:
         alone = np.flatnonzero(numbers == labels.index(NO_VALUE))
@@ -66,7 +66,7 @@ def cluster_hashes(batch: Batch, column: str) -> Integers:
 
 
 def group_rows(
-    rows: int, slices: Mapping[str, Numbered], clusters: Integers | None
+    rows: int, slices: Mapping[str, Factorized], clusters: Integers | None
 ) -> dict[str, Groups]:
     """Some rows as one group, and by their values of each slice column."""
     found = {OVERALL: Groups([OVERALL], np.zeros(rows, np.int64), clusters, EXACT_CLUSTERS)}
@@ -78,7 +78,7 @@ def group_rows(
 
 def group_batch(batch: Batch, slices: Sequence[str], cluster: str | None) -> dict[str, Groups]:
     clusters = cluster_hashes(batch, cluster) if cluster else None
-    columns = {column: numbered(batch.column(column)) for column in slices}
+    columns = {column: factorize(batch.column(column)) for column in slices}
     return group_rows(len(batch), columns, clusters)
 
 
@@ -91,7 +91,7 @@ def check_slice_size(column: str, values: int) -> None:
         )
 
 
-class Sliced:
+class SliceBreakdowns:
     """A breakdown of all rows, and one for each slice column."""
 
     def __init__(self, breakdowns: Mapping[str, Breakdown] | None = None) -> None:
@@ -101,7 +101,7 @@ class Sliced:
     def of(cls, groups: Mapping[str, Groups]) -> Self:
         return cls({column: own.breakdown for column, own in groups.items()})
 
-    def merge(self, other: "Sliced") -> None:
+    def merge(self, other: "SliceBreakdowns") -> None:
         for column, breakdown in other._breakdowns.items():
             own = self._breakdowns.setdefault(column, Breakdown())
             check_slice_size(column, len(own.numbers.keys() | breakdown.numbers.keys()))

@@ -16,7 +16,12 @@ from steelyard.core.notes import Note, merged
 from steelyard.core.scores import Scores
 from steelyard.metrics.base import Direction, Traits
 from steelyard.results.aggregation.labels import LabelCounts
-from steelyard.results.aggregation.slicing import MAX_SLICE_VALUES, Sliced, group_batch, storable
+from steelyard.results.aggregation.slicing import (
+    MAX_SLICE_VALUES,
+    SliceBreakdowns,
+    group_batch,
+    storable,
+)
 from steelyard.stats.breakdown import Groups, Series
 from steelyard.stats.exact import Floats
 
@@ -79,7 +84,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.rows = 0
-        self.sliced = Sliced()
+        self.sliced = SliceBreakdowns()
         self.details: dict[str, MetricDetails] = {}
         self.notes: list[Note] = []
 
@@ -97,7 +102,7 @@ class Tally:
             own.add_counts((), {"rows": np.ones(len(batch), np.int64)})
         for name, scores in batch.scores.items():
             tally.details[name] = _count(name, scores, traits[name], groups, batch.part)
-        tally.rows, tally.sliced = len(batch), Sliced.of(groups)
+        tally.rows, tally.sliced = len(batch), SliceBreakdowns.of(groups)
         return tally
 
     def merge(self, other: "Tally") -> None:
@@ -125,7 +130,7 @@ class Tally:
         except msgspec.DecodeError as error:
             raise RunError(_UNREADABLE) from error
         tally = cls()
-        tally.rows, tally.sliced = stored.rows, Sliced.load(stored.sliced)
+        tally.rows, tally.sliced = stored.rows, SliceBreakdowns.load(stored.sliced)
         tally.details, tally.notes = stored.details, list(stored.notes)
         return tally
 

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.core.values import Row
-from steelyard.results.comparison.pairing import Joined, Side
+from steelyard.results.comparison.pairing import ROLES, ComparedRun, PairedRows
 from steelyard.results.excerpts import excerpt
+from steelyard.results.stored.run import RowAddress
 from steelyard.stats.exact import Floats
 
 ROWS_LISTED = 10
@@ -15,39 +16,38 @@ KINDS = ("worsened", "improved", "lost")
 
 
 class _Change(NamedTuple):
+    """A changed row, and where each run has it. The lowest rank is listed first."""
+
     rank: float
-    """The lowest is listed first."""
-    candidate: int
-    baseline: int
-    """The row's place in each run."""
+    candidate: RowAddress
+    baseline: RowAddress
 
 
-class Changes:
+class ChangedRows:
+    """Keeps, for each metric and kind of change, the rows that changed most."""
+
     def __init__(self) -> None:
         self._kept: dict[tuple[str, str], list[_Change]] = {}
 
-    def add(self, metric: str, joined: Joined, gains: Floats, lost: NDArray[np.bool]) -> None:
-        """`gains` are positive where the candidate did better; `lost` marks its failed rows."""
-        after, before = joined.candidate.places, joined.baseline.places
+    def add(self, metric: str, pairs: PairedRows, gains: Floats, lost: NDArray[np.bool]) -> None:
+        """Take in some pairs. A gain is positive if the candidate did better; it failed `lost`."""
+        both = (pairs.candidate.addresses, pairs.baseline.addresses)
         for kind, ranks in zip(KINDS, (gains, -gains, -1.0 * lost), strict=True):
             rows = np.flatnonzero(ranks < 0)
-            rows = rows[np.lexsort([after[rows], ranks[rows]])[:ROWS_LISTED]]
-            found = [_Change(ranks[row], int(after[row]), int(before[row])) for row in rows]
+            rows = rows[np.lexsort([*both[0][rows].T[::-1], ranks[rows]])[:ROWS_LISTED]]
             kept = self._kept.get((metric, kind), [])
-            self._kept[metric, kind] = sorted(kept + found)[:ROWS_LISTED]
+            kept += (_Change(ranks[i], *(RowAddress(*at[i].tolist()) for at in both)) for i in rows)
+            self._kept[metric, kind] = sorted(kept)[:ROWS_LISTED]
 
-    def read(self, baseline: Side, candidate: Side) -> dict[str, dict[str, list[Row]]]:
+    def read(self, runs: tuple[ComparedRun, ComparedRun]) -> dict[str, dict[str, list[Row]]]:
         """For each metric and kind, the rows with their scores and texts in both runs."""
         listed: dict[str, dict[str, list[Row]]] = {}
-        entries = []
         for (metric, kind), changes in self._kept.items():
-            rows = listed.setdefault(metric, {})[kind] = [{} for _ in changes]
-            entries += [(metric, change, row) for change, row in zip(changes, rows, strict=True)]
-        for role, side in (("baseline", baseline), ("candidate", candidate)):
-            wanted: dict[int, list[tuple[str, Row]]] = {}
-            for metric, change, entry in entries:
-                wanted.setdefault(getattr(change, role), []).append((metric, entry))
-            for place, row in side.placed(list(wanted)):
-                for metric, entry in wanted[place]:
-                    entry |= {"id": row["id"], role: excerpt(side.record, side.names[metric], row)}
+            listed.setdefault(metric, {})[kind] = [{} for _ in changes]
+        for role, (run, _, names) in zip(ROLES, runs, strict=True):
+            rows = run.rows_at(getattr(one, role) for own in self._kept.values() for one in own)
+            for (metric, kind), changes in self._kept.items():
+                for change, entry in zip(changes, listed[metric][kind], strict=True):
+                    row = rows[getattr(change, role)]
+                    entry |= {"id": row["id"], role: excerpt(run.record, names[metric], row)}
         return listed

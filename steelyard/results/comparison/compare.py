@@ -6,8 +6,8 @@ from typing import Any
 
 from steelyard.core.errors import JobError, alternatives
 from steelyard.results.aggregation.slicing import NO_VALUE
-from steelyard.results.comparison.changes import Changes
-from steelyard.results.comparison.pairing import Pairing, Side
+from steelyard.results.comparison.changes import ChangedRows
+from steelyard.results.comparison.pairing import ComparedRun, Pairing
 from steelyard.results.comparison.verdicts import Comparison, paired_tests
 from steelyard.results.display import counted
 
@@ -21,14 +21,14 @@ def compare_runs(
     slices: Sequence[str] = (),
     variants: tuple[str, str] | None = None,
 ) -> Comparison:
-    """By default, of every metric that both runs have, and every slice that either has."""
-    before = Side.select(baseline, variants and variants[0])
-    after = Side.select(candidate, variants and variants[1])
+    """Compare two runs: by default on every metric that both have, and every slice of either."""
+    before = ComparedRun.open(baseline, variants and variants[0])
+    after = ComparedRun.open(candidate, variants and variants[1])
     names = _comparable(before, after, metrics)
-    traits = {name: after.record.metrics[after.names[name]].traits for name in names}
-    columns = list(dict.fromkeys(slices or after.record.slices + before.record.slices))
-    pairing = Pairing(before, after, names, columns)
-    changes = Changes()
+    traits = {name: after.run.record.metrics[after.names[name]].traits for name in names}
+    columns = list(dict.fromkeys(slices or after.run.record.slices + before.run.record.slices))
+    pairing = Pairing((before, after), names, columns)
+    changes = ChangedRows()
     found = paired_tests(pairing, traits, changes)
     if not found["rows"]["both"]:
         raise JobError(
@@ -38,11 +38,11 @@ def compare_runs(
     for column in slices:
         if list(found["slices"][column]) == [NO_VALUE]:
             raise JobError(f"--slice: no row of either run has a value for '{column}'.")
-    for name, rows in changes.read(before, after).items():
-        own = after.summary["metrics"][after.names[name]]
+    for name, rows in changes.read((before, after)).items():
+        own = after.run.summary["metrics"][after.names[name]]
         found["metrics"][name] |= {"direction": own["direction"], "signature": own["signature"]}
         if "corpus" in own:
-            earlier = before.summary["metrics"][before.names[name]]
+            earlier = before.run.summary["metrics"][before.names[name]]
             found["metrics"][name]["corpus"] = {
                 "baseline": earlier["corpus"],
                 "candidate": own["corpus"],
@@ -58,7 +58,7 @@ def compare_runs(
     }
 
 
-def _comparable(before: Side, after: Side, wanted: Sequence[str]) -> list[str]:
+def _comparable(before: ComparedRun, after: ComparedRun, wanted: Sequence[str]) -> list[str]:
     shared = [name for name in after.names if name in before.names]
     if not shared:
         raise JobError(
@@ -71,8 +71,10 @@ def _comparable(before: Side, after: Side, wanted: Sequence[str]) -> list[str]:
             raise JobError(f"--metric: the runs do not both have '{name}'. {options}")
     names = list(dict.fromkeys(wanted or shared))
     for name in names:
-        if not after.is_comparable(after.names[name], before, before.names[name]):
-            old, new = (own.record.metrics[own.names[name]].signature for own in (before, after))
+        if not after.run.is_comparable(after.names[name], before.run, before.names[name]):
+            old, new = (
+                own.run.record.metrics[own.names[name]].signature for own in (before, after)
+            )
             raise JobError(
                 f"'{name}' was measured in two ways, so its scores cannot be compared: the "
                 f"baseline's signature is {old} and the candidate's is {new}. Run both with the "
@@ -81,23 +83,25 @@ def _comparable(before: Side, after: Side, wanted: Sequence[str]) -> list[str]:
     return names
 
 
-def _described(side: Side) -> dict[str, Any]:
+def _described(side: ComparedRun) -> dict[str, Any]:
     return {
-        "run_dir": str(side.folder.root),
-        "name": side.record.name,
-        "created": side.record.created,
+        "run_dir": str(side.run.folder.root),
+        "name": side.run.record.name,
+        "created": side.run.record.created,
         "variant": side.variant,
-        "status": side.summary["status"],
-        "rows": side.summary["rows"],
+        "status": side.run.summary["status"],
+        "rows": side.run.summary["rows"],
     }
 
 
-def _id_example(side: Side) -> str:
-    rows = (row["id"] for row in side.rows())
-    return f"{side.folder.id} {next((f'starts with {own!r}' for own in rows), 'has no rows')}"
+def _id_example(side: ComparedRun) -> str:
+    rows = (row["id"] for row in side.run.rows())
+    return f"{side.run.folder.id} {next((f'starts with {own!r}' for own in rows), 'has no rows')}"
 
 
-def _warnings(found: Comparison, before: Side, after: Side, chosen: bool) -> Iterator[str]:
+def _warnings(
+    found: Comparison, before: ComparedRun, after: ComparedRun, chosen: bool
+) -> Iterator[str]:
     for role, side, other in (("baseline", before, after), ("candidate", after, before)):
         if rows := found["rows"][f"only_{role}"]:
             yield f"Left out: {counted(rows, 'row')} that only the {role} has."

@@ -1,201 +1,171 @@
-"""Two runs' rows joined by id, in bounded memory.
+"""The join of two runs' rows by id, in bounded memory.
 
-Each row becomes a short record in one of several temporary files, chosen by a hash of its id.
-Rows of the same id thus meet in the same pair of files, which are joined one pair at a time.
+DuckDB joins the ids alone, and gives pairs of row numbers. What the tests need of each row waits
+in a temporary file of fixed-size records, so the number of metrics costs the join nothing.
 """
 
-import hashlib
 import os
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import duckdb
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from steelyard.core.errors import JobError, RunError, alternatives
+from steelyard.core.errors import JobError, alternatives
 from steelyard.core.values import Row, as_label
 from steelyard.results.aggregation import slicing
 from steelyard.results.display import without_variant
+from steelyard.results.stored.database import temporary_database
 from steelyard.results.stored.run import RowAddress, StoredRun, input_batch, metric_values
 from steelyard.stats.breakdown import Groups
 from steelyard.stats.exact import Floats, Integers
 
-ROWS_IN_MEMORY = 100_000
-ROW_BITS = 32
-"""A row's place in a run is its file's number above this many bits of its index there."""
+ROWS_IN_MEMORY = 50_000
 ABSENT = -1
+ROLES = ("baseline", "candidate")
 
-Records = NDArray[np.void]
 
+class ComparedRun(NamedTuple):
+    """The baseline or the candidate of a comparison: a run, or one variant of it."""
 
-@dataclass(frozen=True)
-class Side(StoredRun):
-    """A finished run, or one variant of it."""
-
+    run: StoredRun
     variant: str | None
     names: dict[str, str]
     """Each metric's name in the run, by its name in the comparison."""
 
     @classmethod
-    def select(cls, path: str | os.PathLike[str], variant: str | None = None) -> Self:
+    def open(cls, path: str | os.PathLike[str], variant: str | None = None) -> Self:
         run = StoredRun.open(path)
-        folder, summary = run.folder, run.summary
-        metrics = summary["metrics"]
-        names = {name: name for name in metrics}
-        if variant is not None:
-            known = dict.fromkeys(own["variant"] for own in metrics.values() if "variant" in own)
-            if variant not in known:
-                options = alternatives(variant, known, "variants")
-                raise JobError(f"{folder.root} has no variant '{variant}'. {options}")
-            own = (name for name in metrics if metrics[name].get("variant") == variant)
-            names = {without_variant(name, metrics[name]): name for name in own}
-        return cls(folder, summary, variant, names)
-
-    def placed(self, places: Sequence[int]) -> Iterator[tuple[int, Row]]:
-        for at, row in self.rows_at(RowAddress(*divmod(p, 1 << ROW_BITS)) for p in places).items():
-            yield at.part << ROW_BITS | at.row, row
+        metrics = run.summary["metrics"]
+        if variant is None:
+            return cls(run, None, {name: name for name in metrics})
+        known = dict.fromkeys(own["variant"] for own in metrics.values() if "variant" in own)
+        if variant not in known:
+            options = alternatives(variant, known, "variants")
+            raise JobError(f"{run.folder.root} has no variant '{variant}'. {options}")
+        own = (name for name in metrics if metrics[name].get("variant") == variant)
+        return cls(run, variant, {without_variant(name, metrics[name]): name for name in own})
 
 
-class Half(NamedTuple):
-    """One run's share of some joined rows."""
+class RunScores(NamedTuple):
+    """One run's scores for some pairs."""
 
-    places: Integers
-    """`ABSENT` where the run has no row of that id."""
+    addresses: Integers
+    """A line for each pair: its `RowAddress`, or `ABSENT` twice if the run lacks the id."""
     values: Floats
     """A column for each metric; NaN where the row is absent or failed."""
 
 
-class Joined(NamedTuple):
-    baseline: Half
-    candidate: Half
+class PairedRows(NamedTuple):
+    """Some ids with their scores in both runs, grouped by slice and cluster."""
+
+    baseline: RunScores
+    candidate: RunScores
     groups: dict[str, Groups]
 
 
 class Pairing:
+    """Iterates over every id of either run, once, as `PairedRows`."""
+
     def __init__(
-        self, baseline: Side, candidate: Side, metrics: Sequence[str], slices: Sequence[str]
+        self, runs: tuple[ComparedRun, ComparedRun], metrics: Sequence[str], slices: Sequence[str]
     ) -> None:
-        self._sides = (baseline, candidate)
-        self._metrics = metrics
+        self._runs, self._metrics = dict(zip(ROLES, runs, strict=True)), metrics
         self._labels = {column: {slicing.NO_VALUE: 0} for column in slices}
-        self.cluster = candidate.record.cluster or baseline.record.cluster
-        self._clustered_side = int(bool(candidate.record.cluster))
-        self._same_input = _files(baseline) == _files(candidate)
-        self._files = max(side.summary["rows"] for side in self._sides) // ROWS_IN_MEMORY + 1
         self._layout = np.dtype(
             [
-                ("id", "S16"),
-                ("place", "i8"),
+                ("address", "i4", (2,)),
                 ("cluster", "i8"),
                 ("values", "f8", (len(metrics),)),
                 ("slices", "i4", (len(slices),)),
             ]
         )
-        for side in self._sides:
-            if side.record.id_column is None and not self._same_input:
+        old, new = records = [own.run.record for own in runs]
+        self.cluster = new.cluster or old.cluster
+        self._cluster_role = "candidate" if new.cluster else "baseline"
+        files = [{file.name: (file.size, file.version) for file in own.inputs} for own in records]
+        self._same_input = files[0] == files[1]
+        for run, _, _ in runs:
+            if run.record.id_column is None and not self._same_input:
                 raise JobError(
-                    f"{side.folder.root} knows its rows only by position, and the two runs read "
+                    f"{run.folder.root} knows its rows only by position, and the two runs read "
                     "different input, so their rows may not line up. Give each row an `id`, or "
                     "name a column that identifies it in dataset.id, and run them again."
                 )
 
-    def __iter__(self) -> Iterator[Joined]:
-        """Every id of either run, once."""
-        try:
-            with tempfile.TemporaryDirectory(prefix="steelyard-compare-") as scratch:
-                folder = Path(scratch)
-                for side in range(2):
-                    self._spill(side, folder)
-                for number in range(self._files):
-                    baseline, candidate = (self._load(side, folder, number) for side in range(2))
-                    if len(baseline) or len(candidate):
-                        yield self._join(baseline, candidate)
-        except OSError as error:
-            raise RunError(
-                f"Cannot compare the runs: {error}. If the disk is full, set TMPDIR to another."
-            ) from error
+    def __iter__(self) -> Iterator[PairedRows]:
+        with temporary_database() as (db, folder):
+            for role in ROLES:
+                self._load(db, folder, role)
+            columns = ", ".join(f"coalesce({role}.rowid, {ABSENT}) AS {role}" for role in ROLES)
+            join = f"SELECT {columns} FROM baseline FULL JOIN candidate USING (id)"
+            [(count,)] = db.execute(f"CREATE TABLE pairs AS {join}").fetchall()
+            for start in range(0, count, ROWS_IN_MEMORY):
+                some = f"FROM pairs WHERE rowid >= {start} AND rowid < {start + ROWS_IN_MEMORY}"
+                numbers = db.execute(some).fetchnumpy()
+                yield self._paired(
+                    {role: self._fetch(folder / role, numbers[role]) for role in ROLES}
+                )
 
-    def _spill(self, side: int, folder: Path) -> None:
-        run = self._sides[side]
-        waiting: list[Records] = []
-        seen = written = 0
-        for number, rows in enumerate(run.rows_by_part()):
-            waiting.append(self._records(side, number, rows))
-            seen += len(rows)
-            if seen - written >= ROWS_IN_MEMORY:
-                self._write(side, folder, waiting)
-                waiting, written = [], seen
-        self._write(side, folder, waiting)
+    def _load(self, db: duckdb.DuckDBPyConnection, folder: Path, role: str) -> None:
+        """Write a run's records to a file and its ids to a table, both named by its role."""
+        run, id_path = self._runs[role].run, folder / "ids.jsonl"
+        with (folder / role).open("wb") as records, id_path.open("wb") as ids:
+            for part, rows in enumerate(run.rows_by_part()):
+                ids.write(msgspec.json.Encoder().encode_lines(self._ids(run, rows)))
+                records.write(self._records(role, part, rows).tobytes())
+            # `ABSENT`, as an index, finds this last record.
+            records.write(np.array((ABSENT, 0, np.nan, 0), self._layout).tobytes())
+        db.execute(
+            f"CREATE TABLE {role} AS SELECT md5_number(id) AS id FROM read_ndjson("
+            f"{duckdb.ConstantExpression(str(id_path))}, records = false, columns = {{id: TEXT}})"
+        )
+        repeated = f"SELECT min(rowid) FROM {role} GROUP BY id HAVING count(id) > 1"
+        if found := db.execute(f"{repeated} ORDER BY ALL LIMIT 1").fetchone():
+            address = RowAddress(*self._fetch(folder / role, found[0])["address"].tolist())
+            raise JobError(
+                f"{run.folder.root} has more than one row with the id "
+                f"'{as_label(run.rows_at([address])[address]['id'])}', so its rows cannot be "
+                "paired. Set dataset.id to a column that differs in every row."
+            )
 
-    def _records(self, side: int, part: int, rows: list[Row]) -> Records:
-        run, batch = self._sides[side], input_batch(rows)
-        ids = [as_label(own).encode(errors="surrogatepass") for own in batch.ids]
-        if run.record.id_column and not self._same_input:
-            # A row without an id is known by its position, which means nothing in other input.
-            for index, own in enumerate(batch.column(run.record.id_column)):
-                if own is None or own == "":
-                    ids[index] += b"\xff%d" % side
-        records = np.zeros(len(rows), self._layout)
-        records["id"] = [hashlib.blake2s(own, digest_size=16).digest() for own in ids]
-        records["place"] = part << ROW_BITS | np.arange(len(rows))
-        if self.cluster and side == self._clustered_side:
+    def _ids(self, run: StoredRun, rows: list[Row]) -> Sequence[str | None]:
+        """The ids as text, so that 7 meets "7". None meets nothing."""
+        ids = [own if type(own := row["id"]) is str else as_label(own) for row in rows]
+        if self._same_input or not run.record.id_column:
+            return ids
+        # A row without an id is known by its position, which means nothing in other input.
+        given = input_batch(rows).column(run.record.id_column)
+        return [None if value in (None, "") else own for own, value in zip(ids, given, strict=True)]
+
+    def _records(self, role: str, part: int, rows: list[Row]) -> NDArray[np.void]:
+        batch, records = input_batch(rows), np.zeros(len(rows), self._layout)
+        records["address"][:, 0], records["address"][:, 1] = part, np.arange(len(rows))
+        if self.cluster and role == self._cluster_role:
             records["cluster"] = slicing.cluster_hashes(batch, self.cluster)
         for index, metric in enumerate(self._metrics):
-            records["values"][:, index] = metric_values(rows, run.names[metric])
+            records["values"][:, index] = metric_values(rows, self._runs[role].names[metric])
         for index, (column, known) in enumerate(self._labels.items()):
-            labels, numbers = slicing.numbered(batch.column(column))
-            places = np.array([known.setdefault(label, len(known)) for label in labels], np.int64)
+            labels, codes = slicing.factorize(batch.column(column))
+            numbers = np.array([known.setdefault(label, len(known)) for label in labels], np.int64)
             slicing.check_slice_size(column, len(known) - 1)
-            records["slices"][:, index] = places[numbers]
+            records["slices"][:, index] = numbers[codes]
         return records
 
-    def _write(self, side: int, folder: Path, waiting: list[Records]) -> None:
-        records = np.concatenate([np.zeros(0, self._layout), *waiting])
-        numbers = records["id"].copy().view("<u8")[::2] % self._files
-        order = numbers.argsort()
-        ends = numbers[order].searchsorted(np.arange(1, self._files))
-        for number, own in enumerate(np.split(records[order], ends)):
-            with (folder / f"{side}-{number}").open("ab") as file:
-                file.write(own.tobytes())
+    def _fetch(self, path: Path, numbers: Any) -> NDArray[np.void]:
+        return np.asarray(np.memmap(path, self._layout, "r")[numbers])
 
-    def _load(self, side: int, folder: Path, number: int) -> Records:
-        path = folder / f"{side}-{number}"
-        # Rows of one id all land in one file. If it is far over its share, its start shows that.
-        records = np.fromfile(path, self._layout, count=ROWS_IN_MEMORY * 2 + 1000)
-        records = records[records["id"].argsort(kind="stable")]
-        repeated = records["place"][1:][records["id"][1:] == records["id"][:-1]]
-        if len(repeated):
-            run = self._sides[side]
-            _, row = next(run.placed([int(repeated.min())]))
-            raise JobError(
-                f"{run.folder.root} has more than one row with the id '{as_label(row['id'])}', so "
-                "its rows cannot be paired. Set dataset.id to a column that differs in every row."
-            )
-        return records
-
-    def _join(self, baseline: Records, candidate: Records) -> Joined:
-        ids, places = np.unique(np.hstack([baseline["id"], candidate["id"]]), return_inverse=True)
-        both = np.zeros((2, len(ids)), self._layout)
-        both["place"], both["values"] = ABSENT, np.nan
-        both[0, places[: len(baseline)]], both[1, places[len(baseline) :]] = baseline, candidate
+    def _paired(self, records: dict[str, NDArray[np.void]]) -> PairedRows:
+        old, new = records.values()
         # A pair is in the candidate's slice, or else the baseline's.
-        numbers = np.where(both["slices"][1], both["slices"][1], both["slices"][0])
-        slices = {
-            column: _in_use(list(labels), numbers[:, index])
-            for index, (column, labels) in enumerate(self._labels.items())
-        }
-        clusters = both["cluster"][self._clustered_side] if self.cluster else None
-        before, after = (Half(own["place"], own["values"]) for own in both)
-        return Joined(before, after, slicing.group_rows(len(ids), slices, clusters))
-
-
-def _in_use(labels: list[str], numbers: Integers) -> slicing.Numbered:
-    used, places = np.unique(numbers, return_inverse=True)
-    return [labels[number] for number in used], places
-
-
-def _files(side: Side) -> Mapping[str, tuple[int, str]]:
-    return {file.name: (file.size, file.version) for file in side.record.inputs}
+        numbers = np.where(new["slices"], new["slices"], old["slices"])
+        slices = {}
+        for index, (column, known) in enumerate(self._labels.items()):
+            labels, (used, codes) = list(known), np.unique(numbers[:, index], return_inverse=True)
+            slices[column] = [labels[number] for number in used], codes
+        clusters = records[self._cluster_role]["cluster"] if self.cluster else None
+        before, after = (RunScores(own["address"], own["values"]) for own in (old, new))
+        return PairedRows(before, after, slicing.group_rows(len(old), slices, clusters))

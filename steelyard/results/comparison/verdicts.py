@@ -1,4 +1,4 @@
-"""From two runs' joined rows to a difference and a verdict for each metric and slice."""
+"""From two runs' paired rows to a difference and a verdict for each metric and slice."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from steelyard.metrics.base import Traits
-from steelyard.results.aggregation.slicing import Sliced
+from steelyard.results.aggregation.slicing import SliceBreakdowns
 from steelyard.results.aggregation.tally import oriented
-from steelyard.results.comparison.changes import Changes
-from steelyard.results.comparison.pairing import ABSENT, Joined
+from steelyard.results.comparison.changes import ChangedRows
+from steelyard.results.comparison.pairing import ABSENT, PairedRows
 from steelyard.stats import paired
 from steelyard.stats.breakdown import Group, Series
 from steelyard.stats.estimates import Sample
@@ -25,13 +25,13 @@ _METRIC_COUNTS = ("improved", "worsened", "only_baseline", "only_candidate", "lo
 
 
 def paired_tests(
-    rows: Iterable[Joined], traits: Mapping[str, Traits], changes: Changes
+    rows: Iterable[PairedRows], traits: Mapping[str, Traits], changes: ChangedRows
 ) -> Comparison:
-    """`verdict`, `comparisons`, `rows`, `metrics` and `slices`. `changes` sees every row too."""
-    sliced = Sliced()
-    for joined in rows:
-        _count(joined, traits, changes)
-        sliced.merge(Sliced.of(joined.groups))
+    """Test each metric, overall and in each slice. `changes` is shown every pair too."""
+    sliced = SliceBreakdowns()
+    for pairs in rows:
+        _count(pairs, traits, changes)
+        sliced.merge(SliceBreakdowns.of(pairs.groups))
 
     def of(group: Group) -> Comparison:
         rows = dict.fromkeys(_ROW_COUNTS, 0) | group.counts(())
@@ -47,7 +47,7 @@ def paired_tests(
             own["metrics"] = overall["metrics"]
         else:
             by_slice += own["metrics"].values()
-    tests = _decide([list(overall["metrics"].values()), by_slice])
+    tests = _correct_for_multiple_tests([list(overall["metrics"].values()), by_slice])
     # With nothing to test, a candidate that failed on every row would pass.
     for own in overall["metrics"].values():
         if own["lost"] and not (own["pairs"] or own["recovered"]):
@@ -68,19 +68,22 @@ def _difference(after: Floats, before: Floats) -> Floats:
     return difference
 
 
-def _count(joined: Joined, traits: Mapping[str, Traits], changes: Changes) -> None:
-    """Fill the groups of some joined rows."""
-    in_old, in_new = joined.baseline.places != ABSENT, joined.candidate.places != ABSENT
+def _count(pairs: PairedRows, traits: Mapping[str, Traits], changes: ChangedRows) -> None:
+    """Fill the groups of some pairs."""
+    in_old, in_new = (
+        pairs.baseline.addresses[:, 0] != ABSENT,
+        pairs.candidate.addresses[:, 0] != ABSENT,
+    )
     present = (in_old & in_new, ~in_new, ~in_old)
-    for groups in joined.groups.values():
+    for groups in pairs.groups.values():
         groups.add_counts((), dict(zip(_ROW_COUNTS, present, strict=True)))
     for index, (name, own) in enumerate(traits.items()):
-        old, new = joined.baseline.values[:, index], joined.candidate.values[:, index]
+        old, new = pairs.baseline.values[:, index], pairs.candidate.values[:, index]
         no_old, no_new = np.isnan(old), np.isnan(new)
         only_old, only_new = no_new & ~no_old, no_old & ~no_new
         lost = only_old & in_new
         gains = _difference(oriented(new, own.direction), oriented(old, own.direction))
-        changes.add(name, joined, gains, lost)
+        changes.add(name, pairs, gains, lost)
         marks = (gains > 0, gains < 0, only_old, only_new, lost, only_new & in_old)
         means = {
             "baseline": np.where(no_new, np.nan, old),
@@ -93,7 +96,7 @@ def _count(joined: Joined, traits: Mapping[str, Traits], changes: Changes) -> No
             worst = oriented(np.array(own.scale, np.float64), own.direction).min()
             means["worst_gain"] = np.where(lost, worst - oriented(old, own.direction), gains)
         series = {key: Series(values) for key, values in means.items()}
-        for groups in joined.groups.values():
+        for groups in pairs.groups.values():
             groups.add_counts((name,), dict(zip(_METRIC_COUNTS, marks, strict=True)))
             for key, values in series.items():
                 groups.add_mean((name, key), values)
@@ -142,7 +145,7 @@ def _pass_fail(counts: Mapping[str, int], pairs: int, traits: Traits) -> tuple[I
     return ends, paired.pass_fail_p_value(rose, fell)
 
 
-def _decide(families: list[list[Comparison]]) -> list[Comparison]:
+def _correct_for_multiple_tests(families: list[list[Comparison]]) -> list[Comparison]:
     """Correct the p-values, and keep only the verdicts that they bear out. Gives those tested.
 
     The overall tests and the slices' share the risk of a false alarm equally, so that a thousand
