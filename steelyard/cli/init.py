@@ -15,8 +15,8 @@ from steelyard.core.terminal import say
 
 if TYPE_CHECKING:
     from steelyard.core.model_settings import Judge
+    from steelyard.pipeline.proposal.column_profile import ColumnProfile
     from steelyard.pipeline.proposal.job_file import Proposal
-    from steelyard.pipeline.proposal.sample import Sample
     from steelyard.storage.location import Location
 
 T = TypeVar("T")
@@ -51,21 +51,23 @@ def init(
     """Look at a dataset, propose a mapping and metrics, and write a commented job file."""
     from steelyard.core.job import Dataset
     from steelyard.pipeline.proposal import scenarios
+    from steelyard.pipeline.proposal.column_profile import ColumnProfile
     from steelyard.pipeline.proposal.job_file import Proposal
-    from steelyard.pipeline.proposal.sample import Sample
     from steelyard.storage.location import Location
 
     file = _new_file(job, force)
     given = columns_of(maps or [])
     uris = [str(Location.parse(uri)) for uri in datasets]
     dataset = Dataset.parse({"uris": uris, "columns": given, "encoding": encoding})
-    sample = Sample.of(dataset)
+    profile = ColumnProfile.of(dataset)
     asks = sys.stdin.isatty() and sys.stderr.isatty() and not as_json
 
-    mapping = _ask_mapping(sample, given) if asks else sample.mapping(given)
+    mapping = _ask_mapping(profile, given) if asks else profile.mapping(given)
     if scenario is None:
-        scenario = _ask_scenario(sample, mapping) if asks else scenarios.likeliest(sample, mapping)
-    metrics = scenarios.metrics_of(scenario, sample, mapping)
+        scenario = (
+            _ask_scenario(profile, mapping) if asks else scenarios.likeliest(profile, mapping)
+        )
+    metrics = scenarios.metrics_of(scenario, profile, mapping)
     judged = [metric.name for metric in metrics if metric.needs_judge]
     if asks and judged and judge is None:
         question = f"Judge for {', '.join(judged)} (PROVIDER:MODEL, local or {NO_JUDGE})"
@@ -78,9 +80,9 @@ def init(
     written = {
         "uris": [_seen_from(file.parent, uri) for uri in datasets],
         "columns": mapping,
-        "slices": sample.slices(mapping),
+        "slices": profile.slices(mapping),
     }
-    proposal = Proposal(sample, dataset.model_copy(update=written), scenario, metrics, chosen)
+    proposal = Proposal(profile, dataset.model_copy(update=written), scenario, metrics, chosen)
     file.write(proposal.as_yaml().encode())
     _report(proposal, job, as_json)
 
@@ -128,35 +130,35 @@ def _ask(question: str, default: str, read: Callable[[str], T]) -> T:
             say(str(error))
 
 
-def _ask_mapping(sample: "Sample", given: Mapping[str, str]) -> dict[str, str]:
+def _ask_mapping(profile: "ColumnProfile", given: Mapping[str, str]) -> dict[str, str]:
     from steelyard.pipeline.proposal import scenarios
 
     chosen = dict(given)
 
     def is_accepted(answer: str) -> bool:
         change = columns_of([answer] if answer else [])
-        mapping = sample.mapping(chosen | change)
+        mapping = profile.mapping(chosen | change)
         chosen.update(change)
-        return not answer and bool(scenarios.likeliest(sample, mapping))
+        return not answer and bool(scenarios.likeliest(profile, mapping))
 
-    say(f"Columns: {', '.join(sample.columns)}")
+    say(f"Columns: {', '.join(profile.columns)}")
     while True:
-        mapping = sample.mapping(chosen)
+        mapping = profile.mapping(chosen)
         say(f"Fields: {_in_words(mapping)}")
         if _ask("Press Enter to accept, or give FIELD=COLUMN", "", is_accepted):
             return mapping
 
 
-def _ask_scenario(sample: "Sample", mapping: Mapping[str, str]) -> str:
+def _ask_scenario(profile: "ColumnProfile", mapping: Mapping[str, str]) -> str:
     from steelyard.pipeline.proposal import scenarios
 
     def checked(name: str) -> str:
-        scenarios.metrics_of(name, sample, mapping)
+        scenarios.metrics_of(name, profile, mapping)
         return name
 
     for name in scenarios.possible(mapping):
         say(f"  {name:16}{scenarios.SCENARIOS[name].about}")
-    return _ask("Scenario", scenarios.likeliest(sample, mapping), checked)
+    return _ask("Scenario", scenarios.likeliest(profile, mapping), checked)
 
 
 def _in_words(mapping: Mapping[str, str]) -> str:

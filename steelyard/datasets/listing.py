@@ -1,7 +1,6 @@
 """From a dataset's files, folders and globs to its list of files."""
 
 import fnmatch
-import hashlib
 import posixpath
 import re
 from collections.abc import Collection, Iterator
@@ -11,22 +10,14 @@ from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Dataset, FileFormat
 from steelyard.core.notes import note
 from steelyard.core.strict_json import well_formed
-from steelyard.datasets.formats.source import InputFile
+from steelyard.datasets.formats.input_file import MOST_BYTES_HASHED, InputFile, content_hash
+from steelyard.datasets.formats.table import FORMATS
 from steelyard.storage.location import Entry, Location
 
-# Below this, local files are told by their content, so a fresh copy of them is the same input.
-_MOST_BYTES_HASHED = 64 << 20
-_FORMATS: dict[str, FileFormat] = {
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "json": "json",
-    "csv": "csv",
-    "tsv": "tsv",
-    "parquet": "parquet",
-    "pq": "parquet",
-}
+_FORMAT_OF_SUFFIX = {suffix: name for name, entry in FORMATS.items() for suffix in entry.suffixes}
+_FORMAT_NAMES = " or ".join(", ".join(FORMATS).rsplit(", ", 1))
 _SHARD = r"(?:-\d+-of-\d+)?"  # as Beam names its output
-_SUFFIX = re.compile(rf"\.({'|'.join(_FORMATS)}){_SHARD}(?:\.gz)?{_SHARD}$", re.IGNORECASE)
+_SUFFIX = re.compile(rf"\.({'|'.join(_FORMAT_OF_SUFFIX)}){_SHARD}(?:\.gz)?{_SHARD}$", re.IGNORECASE)
 _GZIP = re.compile(rf"\.gz{_SHARD}$", re.IGNORECASE)
 _FILES_OF_A_RUN = {"run.json", "job.json"}
 
@@ -36,7 +27,7 @@ def list_files(dataset: Dataset) -> list[InputFile]:
     found = {e.location: e for uri in dataset.uris for e in _files_of(uri, dataset.format)}
     entries = list(found.values())
     base = posixpath.commonpath(["/" + entry.location.parent.path.lstrip("/") for entry in entries])
-    by_content = sum(entry.size for entry in entries) <= _MOST_BYTES_HASHED
+    by_content = sum(entry.size for entry in entries) <= MOST_BYTES_HASHED
 
     def describe(entry: Entry) -> InputFile:
         location = entry.location
@@ -45,9 +36,10 @@ def list_files(dataset: Dataset) -> list[InputFile]:
             location=location,
             size=entry.size,
             version=_version(entry, by_content),
+            stamp=entry.stamp,
             format=_format_of(location, dataset.format),
             encoding=dataset.encoding,
-            compressed=bool(_GZIP.search(location.name)),
+            compressed=entry.is_gzip_encoded or bool(_GZIP.search(location.name)),
         )
 
     return list(map(describe, entries))
@@ -56,7 +48,7 @@ def list_files(dataset: Dataset) -> list[InputFile]:
 def _version(entry: Entry, by_content: bool) -> str:
     if entry.location.is_local and by_content:
         try:
-            return hashlib.sha256(entry.location.read()).hexdigest()[:32]
+            return content_hash(entry.location)
         except FileNotFoundError:
             raise JobError(f"{entry.location} is a link to a file that is not there.") from None
     return entry.checksum or str(entry.modified)
@@ -66,10 +58,10 @@ def _format_of(location: Location, given: FileFormat | None) -> FileFormat:
     if given:
         return given
     if suffix := _SUFFIX.search(location.name):
-        return _FORMATS[suffix[1].lower()]
+        return _FORMAT_OF_SUFFIX[suffix[1].lower()]
     raise JobError(
-        f"The name of {location} does not say its format. Steelyard reads jsonl, json, csv, tsv "
-        "and parquet: save it as one of them, or set dataset.format."
+        f"The name of {location} does not say its format. Save it as {_FORMAT_NAMES}, "
+        "or set dataset.format."
     )
 
 
@@ -84,7 +76,7 @@ def _files_of(uri: str, given: FileFormat | None) -> list[Entry]:
     if not files:
         there = [child.location.name for child in base.children()]
         hint = alternatives(pattern[0], there, f"entries of {base}")
-        formats = " jsonl, json, csv, tsv or parquet" if matches or entry else ""
+        formats = f" {_FORMAT_NAMES}" if matches or entry else ""
         raise JobError(f"No{formats} file matches {uri}. {hint}")
     if skipped := sorted(match.location.name for match in set(matches) - set(files)):
         note(
@@ -129,7 +121,7 @@ def _matches(folder: Location, pattern: list[str]) -> Iterator[Entry]:
 
 
 def _matching(names: Collection[str], step: str) -> list[str]:
-    """Brackets are part of a name where one has them, and else a choice of characters."""
+    """The names that fit a glob's step. Brackets are literal where a name has them."""
     as_written = step.replace("[", "[[]")
     return fnmatch.filter(names, as_written) or fnmatch.filter(names, step)
 

@@ -12,7 +12,7 @@ from steelyard.storage.run_folder import SHARED_FOLDER
 
 
 def stage(dataset: Any, prefix: Location) -> Location:
-    """Named by content, so that the same rows are the same input to a later run."""
+    """Write the rows to a file named by content, so that they are the same input next time."""
     lines = []
     for number, row in enumerate(rows_of(dataset), 1):
         try:

@@ -1,6 +1,6 @@
-"""Which column feeds each field, settled from a look at the data before any work."""
+"""Which column holds each field, resolved from a preview of the data before any work."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from steelyard.core import chat
@@ -8,6 +8,7 @@ from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Dataset
 from steelyard.core.values import ALIASES, Row, column_values, plain_name, spellings
+from steelyard.datasets.source import Preview
 from steelyard.metrics.base import Metric
 from steelyard.scoring.generation import Generator
 from steelyard.scoring.suite import MetricSuite
@@ -30,25 +31,25 @@ def expected_columns(dataset: Dataset, suite: MetricSuite) -> set[str]:
 
 
 class DatasetColumns:
-    """The dataset's columns: those of a sample, and of further rows where one is wanted."""
+    """The dataset's columns: those of its preview, and of further rows where one is wanted."""
 
-    def __init__(self, sample: list[Row], further: Callable[[], Iterator[list[Row]]]) -> None:
-        self._sample, self._further = sample, further
-        self.keys = dict.fromkeys(key for row in sample for key in row)
+    def __init__(self, preview: Preview) -> None:
+        self._preview = preview
+        self.keys = dict.fromkeys(key for row in preview.first_rows for key in row)
         self._has_searched = False
 
-    def in_sample(self, column: str) -> bool:
-        return _holds(self._sample, column)
+    def in_preview(self, column: str) -> bool:
+        return _holds(self._preview.first_rows, column)
 
     def has(self, column: str) -> bool:
-        """A logging system may leave a key out of many early rows."""
-        if self.in_sample(column):
+        """Whether any row searched has the column. A log may leave it out of many early rows."""
+        if self.in_preview(column):
             return True
         if "." in column:
-            return any(_holds(rows, column) for rows in self._further())
+            return any(_holds(rows, column) for rows in self._preview.further_rows())
         if not self._has_searched:
             self._has_searched = True
-            for rows in self._further():
+            for rows in self._preview.further_rows():
                 self.keys |= dict.fromkeys(sorted(set().union(*rows)))
         return bool(spellings(column, self.keys))
 
@@ -63,37 +64,40 @@ def _holds(rows: list[Row], column: str) -> bool:
     return "." in column and any(v is not None for v in column_values(rows, column, keys))
 
 
-def settle(dataset: Dataset, suite: MetricSuite, seen: DatasetColumns) -> Columns:
+def resolve_columns(dataset: Dataset, suite: MetricSuite, available: DatasetColumns) -> Columns:
+    """Find a column for each field that the job reads, or refuse the job."""
     named = {f"dataset.columns.{field}": column for field, column in dataset.columns.items()}
     named |= {f"dataset.slices.{index}": column for index, column in enumerate(dataset.slices)}
     named |= {f"dataset.{k}": v for k, v in (("id", dataset.id), ("cluster", dataset.cluster)) if v}
     for setting, column in named.items():
-        if not seen.has(column):
-            raise seen.missing(column, f"{setting} names '{column}', which the dataset lacks.")
+        if not available.has(column):
+            raise available.missing(column, f"{setting} names '{column}', which the dataset lacks.")
     suite.check_mapping(dataset.columns)
-    finder = _Finder(dict(dataset.columns), seen, [])
+    resolver = _FieldResolver(dict(dataset.columns), available, [])
     for metric in suite.everything:
-        finder.refuse_unfilled(metric)
-        finder.feed(metric, suite)
-    id_column = dataset.id or ("id" if seen.in_sample("id") else None)
-    return Columns(finder.mapping, id_column, finder.aliases)
+        resolver.refuse_unfilled(metric)
+        resolver.resolve(metric, suite)
+    id_column = dataset.id or ("id" if available.in_preview("id") else None)
+    return Columns(resolver.mapping, id_column, resolver.aliases)
 
 
 @dataclass
-class _Finder:
+class _FieldResolver:
+    """Adds to the job's mapping the columns that stand under a field's other name."""
+
     mapping: dict[str, str]
-    seen: DatasetColumns
+    available: DatasetColumns
     aliases: list[str]
 
-    def feed(self, metric: Metric, suite: MetricSuite) -> None:
+    def resolve(self, metric: Metric, suite: MetricSuite) -> None:
         traits = metric.traits
-        sources = [] if isinstance(metric, Generator) else _generators_of(metric, suite)
-        made = {BASELINE if source.name == BASELINE else RESPONSE for source in sources}
-        made |= {"prompt" for s in sources if s.prompt_template and s.name != BASELINE}
+        generators = [] if isinstance(metric, Generator) else _generators_of(metric, suite)
+        made = {BASELINE if generator.name == BASELINE else RESPONSE for generator in generators}
+        made |= {"prompt" for s in generators if s.prompt_template and s.name != BASELINE}
         # What a function returns is not known until it is called.
-        is_open = any(source.function for source in sources)
+        may_be_generated = any(generator.function for generator in generators)
 
-        def is_fed(name: str, search: bool) -> bool:
+        def is_supplied(name: str, search: bool) -> bool:
             field = metric.columns.get(name, name)
             return field in made or self._find(field, search)
 
@@ -102,47 +106,51 @@ class _Finder:
         if {"prompt", BASELINE} <= made & set(metric.traits.fields_read):
             self._find("prompt", search=False)
         for name in traits.optional_fields:
-            is_fed(name, search=False)
+            is_supplied(name, search=False)
         for name in traits.fields:
             choices = [name, *filter(None, [traits.fallbacks.get(name)])]
-            # A stand-in is settled too, for the rows that lack the field itself.
-            at_hand = [choice for choice in choices if is_fed(choice, search=False)]
-            if not (at_hand or is_open or any(is_fed(choice, search=True) for choice in choices)):
-                raise self._unfed(metric, metric.columns.get(name, name))
+            # A stand-in is resolved too, for the rows that lack the field itself.
+            previewed = [choice for choice in choices if is_supplied(choice, search=False)]
+            if not (
+                previewed
+                or may_be_generated
+                or any(is_supplied(choice, search=True) for choice in choices)
+            ):
+                raise self._missing_field(metric, metric.columns.get(name, name))
 
     def refuse_unfilled(self, metric: Metric) -> None:
         for text, cure in metric.unfilled().items():
-            if plain_name(text) in (*ALIASES, *self.mapping) or self.seen.in_sample(text):
-                raise JobError(f"{_who(metric)} would send {{{text}}} unfilled. {cure}")
+            if plain_name(text) in (*ALIASES, *self.mapping) or self.available.in_preview(text):
+                raise JobError(f"{_subject(metric)} would send {{{text}}} unfilled. {cure}")
 
     def _refuse_stored_response(self, metric: Metric) -> None:
-        """A prompt may call the response `answer`, which the dataset calls an old one."""
+        """Refuse a name such as `answer` that may mean the generated response or a stored one."""
         if RESPONSE in (metric.columns.get(name, name) for name in metric.traits.fields_read):
             return
-        settled = {*metric.columns, *self.mapping, plain_name(self.mapping.get(RESPONSE, RESPONSE))}
-        for name in set(metric.traits.fields_read).intersection(ALIASES[RESPONSE]) - settled:
-            if self.seen.in_sample(name):
+        mapped = {*metric.columns, *self.mapping, plain_name(self.mapping.get(RESPONSE, RESPONSE))}
+        for name in set(metric.traits.fields_read).intersection(ALIASES[RESPONSE]) - mapped:
+            if self.available.in_preview(name):
                 raise JobError(
-                    f"{_who(metric)} reads '{name}', which may mean the dataset's column or the "
-                    f"generated response. Add columns: {{{name}: response}} to the metric, or "
+                    f"{_subject(metric)} reads '{name}', which may mean the dataset's column or "
+                    f"the generated response. Add columns: {{{name}: response}} to the metric, or "
                     f"columns: {{{name}: {name}}} for the column."
                 )
 
     def _find(self, field: str, search: bool) -> bool:
-        has = self.seen.has if search else self.seen.in_sample
+        has = self.available.has if search else self.available.in_preview
         if field in self.mapping or has(field):
             return True
         candidates = self._aliases(field, has)
         if (
             not candidates
             and field in chat.TURNS
-            and self.seen.in_sample(f"{_CHAT_COLUMN}.{field}")
+            and self.available.in_preview(f"{_CHAT_COLUMN}.{field}")
         ):
             candidates = [f"{_CHAT_COLUMN}.{field}"]
         if len(candidates) != 1:
             return False
         # The field's own column may yet turn up further down.
-        if not self.seen.has(field):
+        if not self.available.has(field):
             self.mapping[field] = candidates[0]
             self.aliases.append(f"Using the column '{candidates[0]}' as {field}.")
         return True
@@ -151,14 +159,16 @@ class _Finder:
         taken = set(map(plain_name, self.mapping.values()))
         return [alias for alias in ALIASES.get(field, ()) if alias not in taken and has(alias)]
 
-    def _unfed(self, metric: Metric, field: str) -> JobError:
-        rivals = " and ".join(f"'{alias}'" for alias in self._aliases(field, self.seen.has))
+    def _missing_field(self, metric: Metric, field: str) -> JobError:
+        rivals = " and ".join(f"'{alias}'" for alias in self._aliases(field, self.available.has))
         found = f"both {rivals} could be it" if rivals else "no column has that name"
         fix = f"Say which holds it: --map {field}=COLUMN, or dataset.columns in the job."
-        return self.seen.missing(field, f"{_who(metric)} needs '{field}', and {found}. {fix}")
+        return self.available.missing(
+            field, f"{_subject(metric)} needs '{field}', and {found}. {fix}"
+        )
 
 
-def _who(metric: Metric) -> str:
+def _subject(metric: Metric) -> str:
     return "Generating" if isinstance(metric, Generator) else f"The metric '{metric.name}'"
 
 

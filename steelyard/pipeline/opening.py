@@ -110,7 +110,7 @@ def _record(plan: Plan) -> RunRecord:
         steelyard_version=VERSION,
         fingerprint=checked.fingerprint,
         name=checked.job.name,
-        inputs=[InputRecord(f.name, str(f.location), f.size, f.version) for f in checked.files],
+        inputs=[InputRecord(*one) for one in checked.source.inputs],
         columns=dict(plan.reader.columns),
         id_column=plan.reader.id_column,
         slices=dataset.slices,

@@ -1,4 +1,4 @@
-"""A job, checked against its data and cut into work. Nothing is written or called."""
+"""A job, checked against its data and divided into chunks. Nothing is written or called."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,14 +7,13 @@ from steelyard.core.batch import Batch
 from steelyard.core.job import Job
 from steelyard.core.notes import Note, Notes
 from steelyard.core.settings import digest
-from steelyard.datasets.chunking import Chunking, cut
-from steelyard.datasets.formats.source import InputFile
-from steelyard.datasets.listing import list_files
+from steelyard.datasets.chunking import Chunking, make_chunks
 from steelyard.datasets.reading import Reader
-from steelyard.datasets.survey import Survey, survey
+from steelyard.datasets.registry import open_source
+from steelyard.datasets.source import Preview, Source
 from steelyard.metrics.learned.base import LearnedMetric
 from steelyard.metrics.python_function import PythonMetric
-from steelyard.pipeline.columns import DatasetColumns, expected_columns, settle
+from steelyard.pipeline.columns import DatasetColumns, expected_columns, resolve_columns
 from steelyard.results.aggregation.tally import Tally
 from steelyard.results.experiments import Experiment
 from steelyard.results.gates.outcomes import check_gates
@@ -27,17 +26,17 @@ class CheckedJob:
 
     job: Job
     suite: MetricSuite
-    files: list[InputFile]
+    source: Source
     experiment: Experiment | None
     notes: list[Note]
 
     @cached_property
     def parts_of_identity(self) -> dict[str, str]:
-        """By content, not by path: a scheduler's retry may check the job out somewhere else."""
+        """Hashes of what makes a run, without paths: a retry may check the job out elsewhere."""
         job = self.job
         rest = {"name", "gates", "max_failure_rate", "output_format", "reuse"}
         return {
-            "input": digest([[file.name, file.size, file.version] for file in self.files]),
+            "input": self.source.fingerprint,
             "dataset settings": digest(
                 job.dataset.model_dump(exclude={"uris"}, exclude_defaults=True)
             ),
@@ -52,8 +51,10 @@ class CheckedJob:
 
 @dataclass(frozen=True)
 class Plan:
+    """A checked job with its columns resolved and its input in chunks."""
+
     checked: CheckedJob
-    survey: Survey
+    survey: Preview
     chunking: Chunking
     reader: Reader
     aliases: list[str]
@@ -63,9 +64,9 @@ class Plan:
 
     @property
     def layout(self) -> str:
-        """Equal where the same rows fall into the same parts."""
+        """A hash that is equal where the same rows fall into the same parts."""
         chunks = [
-            [chunk.index, chunk.keep, [[s.file.name, s.start, s.end] for s in chunk.spans]]
+            [chunk.index, chunk.keep, [split.key for split in chunk.splits]]
             for chunk in self.chunking.chunks
         ]
         return digest([chunks, vars(self.reader)])
@@ -76,21 +77,23 @@ def check(job: Job) -> CheckedJob:
         suite = MetricSuite.of(job)
         traits = {metric.name: metric.traits for metric in suite.metrics}
         check_gates(job.gates, traits, job.dataset.slices, named=job.name is not None)
-        files, experiment = list_files(job.dataset), Experiment.of(job, suite)
-    return CheckedJob(job, suite, files, experiment, notes.on_whole_job())
+        source, experiment = open_source(job.dataset), Experiment.of(job, suite)
+    return CheckedJob(job, suite, source, experiment, notes.on_whole_job())
 
 
 def plan(checked: CheckedJob) -> Plan:
     dataset, suite = checked.job.dataset, checked.suite
     with Notes().collecting() as notes:
-        look = survey(checked.files, expected_columns(dataset, suite))
-        columns = settle(dataset, suite, DatasetColumns(look.sample, look.further_rows))
+        preview = checked.source.preview(expected_columns(dataset, suite))
+        columns = resolve_columns(dataset, suite, DatasetColumns(preview))
         if dataset.slices and not (dataset.limit or dataset.sample):
-            # Refuses a column of too many values, if the sample shows that, before any payment.
-            Tally().merge(Tally.of(Batch(look.sample, []), {}, dataset.slices, None))
+            # Refuses a column of too many values, if the preview shows that, before any payment.
+            Tally().merge(Tally.of(Batch(preview.first_rows, []), {}, dataset.slices, None))
         may_be_slow = any(isinstance(m, PythonMetric | LearnedMetric) for m in suite.metrics)
-        chunking = cut(look, dataset, bool(suite.models), columns.id is not None, may_be_slow)
+        chunking = make_chunks(
+            preview, dataset, bool(suite.models), columns.id is not None, may_be_slow
+        )
     reader = Reader(columns.mapping, columns.id, chunking.batch_rows)
     return Plan(
-        checked, look, chunking, reader, columns.aliases, checked.notes + notes.on_whole_job()
+        checked, preview, chunking, reader, columns.aliases, checked.notes + notes.on_whole_job()
     )

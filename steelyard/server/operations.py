@@ -137,8 +137,8 @@ class Operations:
         document, export = request.translated(self._setup.judge)
         job = build_job(document, {"output": str(prefix)}, {"uris": uris}, {})
         checked = planning.check(job)
-        for file in checked.files:
-            root.check_found(file.location, _URIS)
+        for location in checked.source.locations:
+            root.check_found(location, _URIS)
         return checked, export
 
     def _work(self) -> None:

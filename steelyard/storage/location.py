@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gzip
 import io
 import logging
 import os
@@ -16,6 +17,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeVar, cast
 
 from steelyard.core.errors import JobError, RunError, SteelyardError, import_extra
+from steelyard.storage.streams import LocalFile, RemoteFile
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -24,6 +26,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 PARALLEL_REQUESTS = 16
+GZIP_MAGIC = b"\x1f\x8b"
 _REMOTE_READ_BYTES = 1 << 20
 _SCHEMES = {"gs": "gs", "gcs": "gs", "s3": "s3", "s3a": "s3"}
 _CONNECTION_SETTINGS = ("AWS_", "GOOGLE_APPLICATION_CREDENTIALS", "STORAGE_EMULATOR_HOST")
@@ -49,6 +52,10 @@ class Entry:
     modified: float
     """By the store's clock."""
     checksum: str | None
+    stamp: str = ""
+    """Differs once the file is replaced, even by one of the same size and time of writing."""
+    is_gzip_encoded: bool = False
+    """Whether it is listed with `Content-Encoding: gzip`. Then `size` is its packed size."""
 
 
 @dataclass(frozen=True, order=True)
@@ -106,11 +113,35 @@ class Location:
             return None
 
     def open(self) -> BinaryIO:
+        """A file's content, without any `Content-Encoding`."""
         if self.is_local:
             with self._explaining("read"):
                 return open(self.path, "rb")
+        stored, entry = self.open_stored(), self.entry()
+        if entry and entry.is_gzip_encoded:
+            return cast(BinaryIO, gzip.GzipFile(fileobj=stored))
+        return stored
+
+    def open_stored(self) -> io.BufferedReader:
+        """A file's bytes as stored. Reading raises if they end before the size that it had."""
         with self._trying("read") as store:
-            return io.BufferedReader(_Ranges(self, store.size(self.path)), _REMOTE_READ_BYTES)
+            entry = self._entry(store.info(self.path))
+            if self.is_local:
+                return io.BufferedReader(LocalFile(self.path, entry.size))
+        fetch = self._read_packed if entry.is_gzip_encoded else self.read
+        if entry.is_gzip_encoded and fetch(0, 2) != GZIP_MAGIC:
+            # The store ignored the range, so the object comes whole, and perhaps unpacked.
+            data = fetch(None, None)
+            is_packed = len(data) == entry.size and data.startswith(GZIP_MAGIC)
+            packed = data if is_packed else gzip.compress(data, 1)
+            return io.BufferedReader(cast(Any, io.BytesIO(packed)))
+        return io.BufferedReader(RemoteFile(str(self), entry.size, fetch), _REMOTE_READ_BYTES)
+
+    def _read_packed(self, start: int | None, end: int | None) -> bytes:
+        """As `read`, by a client that accepts gzip and leaves it packed, so that ranges hold."""
+        with self._explaining("read"):
+            store = _store(self.scheme, unpacks=False)
+            return cast(bytes, store.cat_file(self.path, start=start, end=end))
 
     def write(self, data: bytes) -> None:
         """All or nothing: no reader ever sees part of the data."""
@@ -169,12 +200,15 @@ class Location:
             target = os.path.realpath(info["name"])
             info = _store("").info(target) | {"name": info["name"]}
         modified = info.get("mtime") or info.get("LastModified") or 0.0
+        checksum = info.get("md5Hash") or info.get("crc32c") or info.get("ETag")
         return Entry(
             Location(self.scheme, info["name"].rstrip("/") or "/"),
             is_folder=info["type"] == "directory",
             size=int(info.get("size") or 0),
             modified=modified.timestamp() if isinstance(modified, datetime) else modified,
-            checksum=info.get("md5Hash") or info.get("crc32c") or info.get("ETag"),
+            checksum=checksum,
+            stamp=checksum or f"{modified} {info.get('created')}",
+            is_gzip_encoded=str(info.get("contentEncoding")).lower() == "gzip",
         )
 
     @contextlib.contextmanager
@@ -203,50 +237,16 @@ class Location:
         return " ".join(said.splitlines())
 
 
-class _Ranges(io.RawIOBase):
-    """A stored object as a file. A fault in mid-file is a `RunError`, never a damaged input."""
-
-    def __init__(self, location: Location, size: int) -> None:
-        self._location, self._size, self._at = location, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._size)[whence]
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._take(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self._take(self._size)
-
-    def _take(self, most: int) -> bytes:
-        end = min(self._at + most, self._size)
-        try:
-            data = self._location.read(self._at, end) if end > self._at else b""
-        except FileNotFoundError:
-            raise RunError(f"{self._location} went away while it was being read.") from None
-        self._at += len(data)
-        return data
-
-
-def _store(scheme: str) -> "AbstractFileSystem":
+def _store(scheme: str, unpacks: bool = True) -> "AbstractFileSystem":
     if not scheme:
-        return _connect(scheme)
+        return _connect(scheme, True)
     settings = [(k, os.environ.get(k)) for k in os.environ if k.startswith(_CONNECTION_SETTINGS)]
     with _connecting:
-        return _connect(scheme, os.getpid(), *settings)
+        return _connect(scheme, unpacks, os.getpid(), *settings)
 
 
 @functools.cache
-def _connect(scheme: str, *_while_these_hold: Any) -> "AbstractFileSystem":
+def _connect(scheme: str, unpacks: bool, *_while_these_hold: Any) -> "AbstractFileSystem":
     # Workers watch each other's files, so a listing must never come from a cache.
     uncached = {"use_listings_cache": False, "skip_instance_cache": True}
     if scheme == "s3":
@@ -257,7 +257,7 @@ def _connect(scheme: str, *_while_these_hold: Any) -> "AbstractFileSystem":
 
         # Left to choose, gcsfs goes anonymous without a word when it finds no credentials.
         token = "anon" if os.environ.get("STORAGE_EMULATOR_HOST") else "google_default"
-        return GCSFileSystem(token=token, **uncached)
+        return GCSFileSystem(token=token, session_kwargs={"auto_decompress": unpacks}, **uncached)
     import fsspec
 
     return fsspec.filesystem("file")

@@ -6,7 +6,6 @@ from dataclasses import replace
 import apache_beam as beam
 
 from steelyard.core.batch import Batch
-from steelyard.core.errors import RunError
 from steelyard.datasets.reading import Chunk, Reader
 from steelyard.results.aggregation import checkpoints
 from steelyard.results.aggregation.checkpoints import WrittenParts
@@ -30,10 +29,6 @@ class ReadChunksFn(SessionFn):
         """Takes a chunk, and the indexes of its parts that an earlier launch wrote."""
         chunk, done = assignment
         with self.guarded():
-            for file in {span.file for span in chunk.spans}:
-                entry = file.location.entry()
-                if entry is None or entry.size != file.size:
-                    raise RunError(f"{file.location} changed or went away during the run.")
             yield from (b for b in self._reader.batches(chunk) if b.part.index not in done)
 
 

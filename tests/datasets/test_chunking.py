@@ -12,11 +12,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from steelyard.core.job import Dataset
-from steelyard.datasets import chunking
+from steelyard.datasets import chunking, files
 from steelyard.datasets.formats import delimited, json_array, json_lines
-from steelyard.datasets.formats.source import Span
+from steelyard.datasets.formats.input_file import Span
 from steelyard.datasets.reading import Chunk, Reader
-from tests.support.datasets import read, read_chunks, saved, surveyed
+from tests.support.datasets import previewed, read, read_chunks, saved
 
 PIECES = ["a", " ", "東京", "😀", "\n", "\r\n", '"', ",", "\\", "]", "\u2028", "x" * 40]
 
@@ -85,7 +85,7 @@ def test_every_row_is_read_once(tmp_path, monkeypatch, seed):
         suffix = rng.choice(list(WRITERS))
         numbered = WRITERS[suffix](rng, tmp_path / f"{shard}.{suffix}")
         expected |= {f"{shard}.{suffix}:{number}": row for number, row in numbered.items()}
-    for module in (chunking, delimited, json_array, json_lines):
+    for module in (delimited, json_array, json_lines):
         monkeypatch.setattr(module, "BLOCK_BYTES", rng.choice([1, 7, 100, 10_000]))
     monkeypatch.setattr(chunking, "_FEWEST_CHUNKS", rng.choice([1, 10, 200]))
     monkeypatch.setattr(chunking, "_CALLED_BATCH_ROWS", (1, rng.randint(1, 30)))
@@ -104,11 +104,12 @@ def test_every_row_is_read_once(tmp_path, monkeypatch, seed):
 
 def test_two_cuts_at_every_pair_of_bytes(tmp_path):
     path = saved(tmp_path / "a.jsonl", '\ufeff{"a":1}\r\n\n{"é":2}\n\n\nx\n{}')
-    (file,) = surveyed(Dataset.parse(path)).files
+    (file,) = previewed(Dataset.parse(path)).source.files
     for cuts in itertools.combinations(range(1, file.size), 2):
         ranges = itertools.pairwise([0, *cuts, file.size])
         spans = [Span(file, start, end, None if start else 1) for start, end in ranges]
-        chunks = chunking._number_lines([Chunk(n, (span,)) for n, span in enumerate(spans)])
+        splits = map(files.FileSplit, json_lines.number_lines(spans))
+        chunks = [Chunk(n, (split,)) for n, split in enumerate(splits)]
         result = read_chunks(chunks, batch_rows=2)
         assert result.ids == ["a.jsonl:1", "a.jsonl:3", "a.jsonl:6", "a.jsonl:7"], cuts
         assert result.rows == [{"a": 1}, {"é": 2}, {}, {}], cuts
@@ -120,7 +121,7 @@ def numbered_lines(numbers):
 
 def test_a_large_file_is_shared_out_in_parts_that_sort_in_its_order(tmp_path):
     dataset = Dataset.parse(saved(tmp_path / "a.jsonl", numbered_lines(range(2000))))
-    cuts = chunking.cut(surveyed(dataset), dataset, calls_models=True, has_ids=True)
+    cuts = chunking.make_chunks(previewed(dataset), dataset, calls_models=True, has_ids=True)
     assert cuts.rows == 2000
     assert 60 <= len(cuts.chunks) <= 70
     batches = [batch for chunk in cuts.chunks for batch in Reader({}, "id", 10).batches(chunk)]
@@ -140,7 +141,7 @@ def test_a_sample_depends_on_the_seed_and_not_on_the_shards(tmp_path):
 
 
 def test_input_too_large_to_number_names_a_bad_line_by_its_byte(tmp_path, monkeypatch):
-    monkeypatch.setattr(chunking, "_MOST_BYTES_NUMBERED", 0)
+    monkeypatch.setattr(files, "_MOST_BYTES_NUMBERED", 0)
     text = numbered_lines(range(100)) + "broken\n"
     (failure,) = read(
         saved(tmp_path / "a.jsonl", text), id="id", calls_models=True

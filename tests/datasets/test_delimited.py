@@ -6,8 +6,7 @@ import pytest
 
 from steelyard.core.errors import JobError
 from steelyard.core.job import Dataset
-from steelyard.datasets.listing import list_files
-from steelyard.datasets.survey import survey
+from steelyard.datasets.registry import open_source
 from tests.support.datasets import read, saved
 
 HEADER = ["id", "response", "reference"]
@@ -68,8 +67,8 @@ def test_a_row_is_named_by_its_first_line(tmp_path):
 
 def test_the_header_is_found_without_a_known_name(tmp_path):
     text = "集計;2026;;\n;;;\n番号;質問;回答;正解\n1;a, b;c, d;e, f\n2;a, b;c;\n"
-    found = survey(list_files(Dataset.parse(saved(tmp_path / "a.csv", text))), [])
-    assert found.sample[0] == {"番号": "1", "質問": "a, b", "回答": "c, d", "正解": "e, f"}
+    found = open_source(Dataset.parse(saved(tmp_path / "a.csv", text))).preview([])
+    assert found.first_rows[0] == {"番号": "1", "質問": "a, b", "回答": "c, d", "正解": "e, f"}
 
 
 def test_cells_that_look_like_names_are_no_header(tmp_path):

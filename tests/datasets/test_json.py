@@ -5,8 +5,8 @@ import pytest
 
 from steelyard.core.errors import JobError, RunError
 from steelyard.core.job import Dataset
-from steelyard.datasets.chunking import cut
-from tests.support.datasets import read, read_chunks, saved, surveyed
+from steelyard.datasets.chunking import make_chunks
+from tests.support.datasets import previewed, read, read_chunks, saved
 
 ROWS = [
     {"id": 1, "response": "東京は\u2028晴れ\x85です", "reference": 'a "b"\n\\ 😀'},
@@ -113,7 +113,7 @@ def test_another_encoding_needs_its_setting(tmp_path, encoding, as_array):
 )
 def test_a_file_that_cannot_be_read_is_refused(tmp_path, name, content, message):
     with pytest.raises(JobError, match=message):
-        surveyed(Dataset.parse(saved(tmp_path / name, content)))
+        previewed(Dataset.parse(saved(tmp_path / name, content)))
 
 
 def test_a_row_without_an_id_is_named_by_its_place(tmp_path):
@@ -125,7 +125,7 @@ def test_a_row_without_an_id_is_named_by_its_place(tmp_path):
 def test_a_file_that_changes_during_the_run_stops_it(tmp_path):
     path = saved(tmp_path / "a.jsonl", CLEAN)
     dataset = Dataset.parse(path)
-    chunks = cut(surveyed(dataset), dataset, calls_models=False, has_ids=False).chunks
+    chunks = make_chunks(previewed(dataset), dataset, calls_models=False, has_ids=False).chunks
     saved(path, CLEAN + GOOD)
     with pytest.raises(RunError, match="changed while"):
         read_chunks(chunks, 10)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from steelyard.datasets.formats.source import MAX_ROW_BYTES, MAX_ROW_DEPTH
+from steelyard.datasets.formats.input_file import MAX_ROW_BYTES, MAX_ROW_DEPTH
 from tests.support.caps import printed_under_caps
 from tests.support.datasets import read, saved
 
@@ -21,7 +21,7 @@ def outcome(path, **caps):
     code = f"""
         from tests.support.datasets import *
         dataset = Dataset.parse({str(path)!r})
-        cuts = cut(surveyed(dataset), dataset, calls_models=False, has_ids=False)
+        cuts = make_chunks(previewed(dataset), dataset, calls_models=False, has_ids=False)
         rows = 0
         for chunk in cuts.chunks:
             for batch in Reader({{}}, None, cuts.batch_rows).batches(chunk):

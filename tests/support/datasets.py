@@ -4,10 +4,9 @@ import json
 from dataclasses import dataclass
 
 from steelyard.core.job import Dataset
-from steelyard.datasets.chunking import cut
-from steelyard.datasets.listing import list_files
+from steelyard.datasets.chunking import make_chunks
 from steelyard.datasets.reading import Reader
-from steelyard.datasets.survey import survey
+from steelyard.datasets.registry import open_source
 
 COLUMNS = ("id", "response", "reference")
 
@@ -20,8 +19,8 @@ class Read:
     """By the row's id."""
 
 
-def surveyed(dataset):
-    return survey(list_files(dataset), COLUMNS)
+def previewed(dataset):
+    return open_source(dataset).preview(COLUMNS)
 
 
 def read_chunks(chunks, batch_rows, id_column=None):
@@ -37,7 +36,7 @@ def read_chunks(chunks, batch_rows, id_column=None):
 
 def read(*paths, calls_models=False, **settings):
     dataset = Dataset.parse({"uris": list(paths), **settings})
-    chunking = cut(surveyed(dataset), dataset, calls_models, has_ids=bool(dataset.id))
+    chunking = make_chunks(previewed(dataset), dataset, calls_models, has_ids=bool(dataset.id))
     return read_chunks(chunking.chunks, chunking.batch_rows, dataset.id)
 
 

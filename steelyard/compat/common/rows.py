@@ -7,16 +7,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from steelyard.core.job import Dataset
+from steelyard.core.notes import merged
 from steelyard.core.terminal import printable
 from steelyard.core.values import Row
-from steelyard.datasets.formats.source import Span
-from steelyard.datasets.listing import list_files
-from steelyard.datasets.reading import read_blocks
-from steelyard.datasets.survey import survey
+from steelyard.datasets.reading import Chunk, Reader
+from steelyard.datasets.registry import open_source
 from steelyard.storage.location import Location
 
 Outcome = Mapping[str, Any]
 """A row's entry for one metric: `value` and its details, or `failure`."""
+
+_BATCH_ROWS = 10_000
 
 _log = logging.getLogger("steelyard")
 
@@ -26,22 +27,21 @@ def warn(message: str) -> None:
 
 
 def read_rows(path: str | os.PathLike[str]) -> list[Row]:
-    """As a run reads them: an unreadable row is an empty one, and keeps its place."""
-    files = list_files(Dataset.parse(str(Location.parse(path)), "dataset"))
-    rows: list[Row] = []
-    problems: list[str] = []
-    for file in survey(files, ()).files:
-        for block in read_blocks(Span(file)):
-            rows += block.rows
-            found = block.problems.items()
-            problems += (f"{file.name}:{block.numbers[i]}: {bad.message}" for i, bad in found)
+    """A file's rows as a run reads them: an unreadable row is empty, and keeps its place."""
+    source = open_source(Dataset.parse(str(Location.parse(path)), "dataset")).preview(()).source
+    whole = Chunk(0, tuple(split for split, _ in source.split()))
+    batches = list(Reader({}, None, _BATCH_ROWS).batches(whole))
+    rows = [row for batch in batches for row in batch.rows]
+    problems = [failure.message for batch in batches for failure in batch.unreadable.values()]
+    for found in merged(one for batch in batches for one in batch.notes.all()):
+        warn(found.message)
     if problems:
         warn(f"{len(problems):,} of {len(rows):,} rows cannot be read. The first is {problems[0]}")
     return rows
 
 
 def failure_note(name: str, outcomes: Iterable[Outcome]) -> str | None:
-    """The vendors' results have no count of failures, so the user is told of them."""
+    """A sentence on a metric's failed rows, which the vendors' results do not count."""
     failures = [outcome.get("failure") for outcome in outcomes]
     failed = [(index, failure) for index, failure in enumerate(failures) if failure]
     if not failed:

@@ -1,6 +1,7 @@
 """CSV and TSV, as spreadsheets save them. A cell stays the text that it is."""
 
 import csv
+import functools
 import itertools
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
@@ -13,21 +14,23 @@ from steelyard.core.errors import JobError
 from steelyard.core.scores import Failure
 from steelyard.core.values import Row
 from steelyard.datasets.formats.header import find_header
-from steelyard.datasets.formats.source import (
+from steelyard.datasets.formats.input_file import (
     BLOCK_BYTES,
     MAX_ROW_BYTES,
     ROW_LIMIT,
     TOO_LARGE,
-    Block,
     InputFile,
     Span,
     as_text,
     is_decoded,
     open_bytes,
     read_head,
+    rows_by_size,
     undecodable,
+    unpacked_size,
     unreadable,
 )
+from steelyard.datasets.source import Block
 
 # Each unclosed quote has the lines after it read again, which many of them would make endless.
 _MOST_LINES_READ_THRICE = 1_000_000
@@ -38,14 +41,25 @@ _encode = msgspec.json.Encoder().encode
 _Records = Iterator[tuple[int, list[str] | Failure]]
 
 
-def inspect(file: InputFile, expected: Collection[str]) -> InputFile:
+def inspect(file: InputFile, expected: Collection[str], usual_delimiter: str = ",") -> InputFile:
     """Find the separator, and the header below any title, by the columns that the job expects."""
     _allow_long_cells()
-    header = find_header(read_head(file), "\t" if file.format == "tsv" else ",", expected)
+    header = find_header(read_head(file), usual_delimiter, expected)
     if header is None:
         return file
     _names(header.cells, file)
     return replace(file, delimiter=header.delimiter, header_line=header.line)
+
+
+inspect_tsv = functools.partial(inspect, usual_delimiter="\t")
+
+
+def estimate_rows(file: InputFile, head: list[Block]) -> float:
+    """A file's rows by the size of its cells, since a row as JSON also holds the names."""
+    cells = [len(cell.encode()) + 1 for row in head[0].rows for cell in row.values()]
+    if not cells:
+        return rows_by_size(file, head)
+    return unpacked_size(file) / max(sum(cells) / len(head[0].rows), 1)
 
 
 def read(span: Span) -> Iterator[Block]:
@@ -105,7 +119,7 @@ def _next_block(records: _Records, names: list[str], file: InputFile) -> Block |
 
 
 def _repeats_header(cells: list[str], names: list[str]) -> bool:
-    """As files that were joined do."""
+    """Whether a row is the header again, as in files that were joined."""
     return len(cells) > 1 and cells[-1].strip() == names[-1] and list(map(_name, cells)) == names
 
 

@@ -14,7 +14,7 @@ ROWS_SEARCHED = 30
 _DELIMITERS = ",;\t|"
 _LONGEST_NAME = 200
 # More would let a row of data outrank the header, if its cells were words such as 'answer'.
-_NAMES_THAT_SETTLE_IT = 2
+_ENOUGH_KNOWN_NAMES = 2
 
 
 class Header(NamedTuple):
@@ -29,10 +29,10 @@ def find_header(head: str, usual_delimiter: str, expected: Collection[str]) -> H
 
     def known(row: Header) -> int:
         names = {plain_name(cell) for cell in row.cells if len(cell) <= _LONGEST_NAME}
-        return min(len(names & wanted), _NAMES_THAT_SETTLE_IT)
+        return min(len(names & wanted), _ENOUGH_KNOWN_NAMES)
 
     first = next(_rows(head, usual_delimiter), None)
-    if first is None or known(first) == _NAMES_THAT_SETTLE_IT:
+    if first is None or known(first) == _ENOUGH_KNOWN_NAMES:
         return first
     ranked = []
     for delimiter in _DELIMITERS:

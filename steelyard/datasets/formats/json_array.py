@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from typing import IO
 
 from steelyard.core.errors import JobError
-from steelyard.datasets.formats.json_lines import parse_lines
-from steelyard.datasets.formats.source import (
+from steelyard.datasets.formats.input_file import (
     BLOCK_BYTES,
     MAX_ROW_BYTES,
     MAX_ROW_DEPTH,
     ROW_LIMIT,
-    Block,
     Span,
     as_text,
     open_bytes,
 )
+from steelyard.datasets.formats.json_lines import parse_lines
+from steelyard.datasets.source import Block
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
 _decode = json.JSONDecoder().raw_decode

@@ -1,9 +1,11 @@
 """JSONL: one object on each line."""
 
 import codecs
+import itertools
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import IO, AnyStr, BinaryIO
 
@@ -14,13 +16,12 @@ from steelyard.core import strict_json
 from steelyard.core.errors import JobError
 from steelyard.core.scores import Failure
 from steelyard.core.values import Row, nesting
-from steelyard.datasets.formats.source import (
+from steelyard.datasets.formats.input_file import (
     BLOCK_BYTES,
     MAX_ROW_BYTES,
     MAX_ROW_DEPTH,
     ROW_LIMIT,
     TOO_LARGE,
-    Block,
     InputFile,
     Span,
     as_text,
@@ -28,7 +29,10 @@ from steelyard.datasets.formats.source import (
     read_head,
     undecodable,
     unreadable,
+    unsplit,
 )
+from steelyard.datasets.source import Block
+from steelyard.storage.location import in_parallel
 
 # Skipping a line takes time, and a small gzip file can hold one of any length.
 _MAX_SKIPPED_BYTES = 256 << 20
@@ -40,8 +44,8 @@ _TOO_DEEP = unreadable(f"nested deeper than the limit of {MAX_ROW_DEPTH} levels.
 _decode_row = msgspec.json.Decoder(Row).decode
 
 
-def inspect(file: InputFile) -> InputFile:
-    """Either suffix is used for either form, so the content decides."""
+def inspect(file: InputFile, _expected: Collection[str]) -> InputFile:
+    """Tell JSONL from one array by the content, since either suffix is used for either."""
     head = read_head(file).lstrip()
     if _ARRAY.match(head) and not _LIST_ON_EACH_LINE.match(head):
         return replace(file, format="json")
@@ -53,8 +57,35 @@ def inspect(file: InputFile) -> InputFile:
     return replace(file, format="jsonl")
 
 
-def can_split(file: InputFile) -> bool:
-    return file.format == "jsonl" and file.encoding == "utf-8" and not file.compressed
+def split(file: InputFile, size: int) -> Iterator[tuple[Span, float]]:
+    if file.encoding != "utf-8" or file.compressed:
+        yield from unsplit(file)
+        return
+    pieces = math.ceil(file.size / size)
+    offsets = (file.size * piece // max(pieces, 1) for piece in range(pieces + 1))
+    for start, end in itertools.pairwise(offsets):
+        yield Span(file, start, end, None if start else 1), end - start
+
+
+def number_lines(spans: list[Span]) -> list[Span]:
+    """Tell each span that starts inside a file the number of its first line."""
+    unnumbered = [index for index, span in enumerate(spans) if not span.first_line]
+    counts = in_parallel(_count_lines, [spans[index - 1] for index in unnumbered])
+    spans = list(spans)
+    for index, count in zip(unnumbered, counts, strict=True):
+        spans[index] = replace(spans[index], first_line=(spans[index - 1].first_line or 1) + count)
+    return spans
+
+
+def _count_lines(span: Span) -> int:
+    """The lines that start in a span: one after each newline, and one at the file's start."""
+    count = 0 if span.start else 1
+    with open_bytes(span.file) as stream:
+        left = (span.end or span.file.size) - 1 - stream.seek(max(span.start - 1, 0))
+        while data := stream.read(min(left, BLOCK_BYTES)):
+            count += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            left -= len(data)
+    return count
 
 
 def read(span: Span) -> Iterator[Block]:

@@ -1,7 +1,8 @@
 """Parquet, a few rows at a time however large its row groups are."""
 
 import contextlib
-from collections.abc import Iterator
+import itertools
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,27 +10,43 @@ from steelyard.core import strict_json
 from steelyard.core.errors import JobError
 from steelyard.core.scores import Failure
 from steelyard.core.values import Row
-from steelyard.datasets.formats.json_lines import parse_lines
-from steelyard.datasets.formats.source import (
+from steelyard.datasets.formats.input_file import (
     BLOCK_BYTES,
-    Block,
     InputFile,
     Span,
+    is_gzip,
     open_bytes,
     unreadable,
 )
+from steelyard.datasets.formats.json_lines import parse_lines
+from steelyard.datasets.source import Block
 
 _MOST_ROWS_AT_A_TIME = 256
 # Such as text that is not UTF-8, or a date after the year 9999.
 _VALUE_ERRORS = (ValueError, TypeError, OverflowError)
 
 
-def inspect(file: InputFile) -> InputFile:
+def inspect(file: InputFile, _expected: Collection[str]) -> InputFile:
     # In a name such as rows.parquet.gz, the suffix tells how the pages inside are compressed.
-    file = replace(file, compressed=False)
+    file = replace(file, compressed=file.compressed and is_gzip(file))
     with _open(file) as parquet:
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         return replace(file, row_groups=tuple(group.num_rows for group in groups))
+
+
+def split(file: InputFile, size: int) -> Iterator[tuple[Span, float]]:
+    rows_before = [0, *itertools.accumulate(file.row_groups)]
+    row_bytes = file.size / max(rows_before[-1], 1)
+    start = 0
+    for end in range(1, len(rows_before)):
+        span_size = (rows_before[end] - rows_before[start]) * row_bytes
+        if span_size >= size or end == len(file.row_groups):
+            yield Span(file, start, end, rows_before[start] + 1), span_size
+            start = end
+
+
+def count_rows(file: InputFile, _head: list[Block]) -> int:
+    return sum(file.row_groups)
 
 
 def read(span: Span) -> Iterator[Block]:

@@ -1,2 +1,1 @@
-"""A first job for a dataset: `sample` finds its fields, `scenarios` its metrics, and
-`job_file` writes them down."""
+"""A first job for a dataset: its fields, its metrics, and the job file that holds them."""

@@ -8,7 +8,7 @@ from steelyard.core.job import DEFAULT_OUTPUT, Dataset
 from steelyard.core.model_settings import Judge
 from steelyard.core.values import is_missing
 from steelyard.metrics.catalogue import Description
-from steelyard.pipeline.proposal.sample import Sample
+from steelyard.pipeline.proposal.column_profile import ColumnProfile
 from steelyard.pipeline.proposal.scenarios import SCENARIOS
 
 _BARE = re.compile(r"[^\W\d_][\w./*-]*")
@@ -19,7 +19,7 @@ _USUAL_LENGTHS = (0, 1000)  # Of the metrics proposed, only response_length has 
 
 @dataclass(frozen=True)
 class Proposal:
-    sample: Sample
+    profile: ColumnProfile
     dataset: Dataset
     """With its URIs as the job file's folder sees them, and a column for each field."""
     scenario: str
@@ -28,14 +28,14 @@ class Proposal:
 
     @property
     def active(self) -> list[Description]:
-        """Without a judge, the metrics that need one are written as comments."""
+        """The metrics that will run. Without a judge, those that need one become comments."""
         return [metric for metric in self.metrics if self.judge or not metric.needs_judge]
 
     def gaps(self) -> list[str]:
         """A sentence for each input that some rows lack."""
         sentences = []
         for field in dict.fromkeys(field for metric in self.active for field in metric.inputs):
-            values = self.sample.values(self.dataset.columns[field])
+            values = self.profile.values(self.dataset.columns[field])
             if lacking := sum(is_missing(field, value) for value in values):
                 sentences.append(
                     f"{lacking:,} of the {len(values):,} rows looked at have no {field}. "
@@ -62,11 +62,11 @@ class Proposal:
         yield from _block(dataset.columns, indent=4)
         if dataset.slices:
             yield f"  slices: {_list(dataset.slices)}  # a summary for each of their values"
-        if self.sample.cluster:
+        if self.profile.cluster:
             why = "rows that share it are not independent"
-            yield f"  # cluster: {_text(self.sample.cluster)}  # {why}"
+            yield f"  # cluster: {_text(self.profile.cluster)}  # {why}"
         used = {*dataset.columns.values(), *dataset.slices}
-        if others := [column for column in self.sample.columns if column not in used]:
+        if others := [column for column in self.profile.columns if column not in used]:
             more = " and more" * (len(others) > _MOST_COLUMNS_LISTED)
             yield f"  # Other columns: {_list(others[:_MOST_COLUMNS_LISTED])}{more}"
 

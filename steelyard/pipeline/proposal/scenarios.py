@@ -10,7 +10,7 @@ from steelyard.metrics.agents import tools
 from steelyard.metrics.agents.trajectory import PREDICTED, REFERENCE
 from steelyard.metrics.catalogue import Description
 from steelyard.metrics.registry import SETS
-from steelyard.pipeline.proposal.sample import Sample
+from steelyard.pipeline.proposal.column_profile import ColumnProfile
 
 
 class Scenario(NamedTuple):
@@ -74,38 +74,38 @@ def possible(mapping: Mapping[str, str]) -> list[str]:
     return [name for name, scenario in SCENARIOS.items() if mapping.keys() >= {*scenario.needs}]
 
 
-def likeliest(sample: Sample, mapping: Mapping[str, str]) -> str:
-    """The first that is possible and that the rows do not speak against."""
+def likeliest(profile: ColumnProfile, mapping: Mapping[str, str]) -> str:
+    """The first scenario that is possible and that the rows do not speak against."""
     response, reference = mapping.get(RESPONSE, ""), mapping.get("reference", "")
     signs = {
-        "tools": sample.are_tool_calls(reference),
-        "classification": sample.are_labels(response, reference),
+        "tools": profile.are_tool_calls(reference),
+        "classification": profile.are_labels(response, reference),
         "translation": "source" in mapping,
         "summarization": "prompt" not in mapping,
     }
     for name in possible(mapping):
         if signs.get(name, True):
             return name
-    raise _lacking("No column looks like the response", RESPONSE, sample)
+    raise _lacking("No column looks like the response", RESPONSE, profile)
 
 
-def metrics_of(name: str, sample: Sample, mapping: Mapping[str, str]) -> list[Description]:
+def metrics_of(name: str, profile: ColumnProfile, mapping: Mapping[str, str]) -> list[Description]:
     if name not in SCENARIOS:
         raise JobError(f"'{name}' is no scenario. {alternatives(name, SCENARIOS, 'scenarios')}")
     for field in SCENARIOS[name].needs:
         if field not in mapping:
-            raise _lacking(f"The scenario '{name}' needs a column for {field}", field, sample)
+            raise _lacking(f"The scenario '{name}' needs a column for {field}", field, profile)
     described = map(catalogue.built_in_metric, SCENARIOS[name].metrics)
     return [metric for metric in described if mapping.keys() >= {*metric.inputs}]
 
 
 def with_a_computed_one(metrics: list[Description]) -> list[Description]:
-    """So that a job without a judge runs. The local judge is never chosen for the user."""
+    """Add a computed metric if there is none, so that the job runs without a judge."""
     if all(metric.needs_judge for metric in metrics):
         return [catalogue.built_in_metric("response_length"), *metrics]
     return metrics
 
 
-def _lacking(problem: str, field: str, sample: Sample) -> JobError:
-    listed = alternatives(field, sample.columns, "columns")
+def _lacking(problem: str, field: str, profile: ColumnProfile) -> JobError:
+    listed = alternatives(field, profile.columns, "columns")
     return JobError(f"{problem}. Name it with --map {field}=COLUMN. {listed}")

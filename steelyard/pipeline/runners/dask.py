@@ -83,8 +83,9 @@ class Dask(Remote):
 
 
 def partition_size(chunks: int, chunk_bytes: float, threads: int) -> int:
-    """A step holds its whole partition in memory, and has no more calls in flight than its rows.
+    """The chunks in one Dask partition.
 
+    A step holds its whole partition in memory, and has no more calls in flight than its rows.
     Beam's own default, 128 chunks, would give most jobs to one thread.
     """
     even = math.ceil(chunks / (threads * _PARTITIONS_A_THREAD))
@@ -114,7 +115,7 @@ def _check_workers(client: Any, plan: Plan) -> None:
 
 
 def _is_shared(client: Any, prefix: Location) -> bool:
-    """A worker may well have a folder of the same name, such as /tmp, that is not the same one."""
+    """Whether workers see this very folder, and not one of the same name, such as /tmp."""
     probe = prefix / SHARED_FOLDER / f".probe-{uuid.uuid4().hex}"
     probe.write(b"")
     try:

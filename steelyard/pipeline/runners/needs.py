@@ -13,7 +13,7 @@ from steelyard.storage.location import Location
 def data_paths(checked: CheckedJob) -> dict[Location, str]:
     """Where workers read and write, each with the setting that names it."""
     job = checked.job
-    paths = {file.location: "dataset.uris" for file in checked.files}
+    paths = dict.fromkeys(checked.source.locations, "dataset.uris")
     paths |= {Location.parse(g.baseline): "A gate's baseline" for g in job.gates if g.baseline}
     return paths | {Location.parse(job.output): "output"}
 
@@ -40,7 +40,7 @@ def refuse_local_paths(paths: dict[Location, str], workers: str) -> None:
 
 
 def extras(checked: CheckedJob) -> set[str]:
-    """Only these are installed, since torch alone adds minutes to each worker's start."""
+    """The extras that workers install: no others, since torch adds minutes to each start."""
     models = checked.suite.models
     providers = {model.provider for model in models}
     needed = {
@@ -55,7 +55,7 @@ def extras(checked: CheckedJob) -> set[str]:
 
 
 def warnings_on_keys(checked: CheckedJob) -> list[str]:
-    """Not a refusal: a server may need no key, and an image may bring its own."""
+    """A warning for each model whose key workers may lack. An image may bring its own."""
     keyed = (m for m in checked.suite.billed if m.provider != "vertex" and not m.api_key_secret)
     return [
         f"No key of this machine's is sent to the workers. If {label} needs one, "

@@ -10,8 +10,7 @@ from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Dataset
 from steelyard.core.scores import RowError
 from steelyard.core.values import Row, as_label, column_values, is_blank, plain_name
-from steelyard.datasets.listing import list_files
-from steelyard.datasets.survey import survey
+from steelyard.datasets.registry import open_source
 from steelyard.metrics.agents import tool_calls
 from steelyard.metrics.agents.trajectory import PREDICTED, REFERENCE
 
@@ -37,14 +36,16 @@ _LABEL_NAMES = ("label", "gold_label", "class", "ラベル")
 _CLUSTER_NAMES = ("doc_id", "document_id", "conversation_id", "session_id")
 _WRAPPERS = ("text", "content")
 
-_ROWS_LOOKED_AT = 2000
+_ROWS_PROFILED = 2000
 _DEEPEST_PATH = 3
 _MOST_GROUPS = 20
 _LONGEST_GROUP_NAME = 40
 _MOST_SLICES = 3
 
 
-class Sample:
+class ColumnProfile:
+    """Some rows of a dataset, and what their columns seem to hold."""
+
     def __init__(self, rows: list[Row]) -> None:
         self.rows = rows
         self._keys = dict.fromkeys(key for row in rows for key in row)
@@ -52,14 +53,14 @@ class Sample:
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         expected = {*dataset.columns.values(), *_KNOWN_NAMES}
-        rows = survey(list_files(dataset), expected).sample
+        rows = open_source(dataset).preview(expected).first_rows
         # Spread over all that was read, since files are often sorted by system or by topic.
-        step = max(1, len(rows) / _ROWS_LOOKED_AT)
-        return cls([rows[int(n * step)] for n in range(min(len(rows), _ROWS_LOOKED_AT))])
+        step = max(1, len(rows) / _ROWS_PROFILED)
+        return cls([rows[int(n * step)] for n in range(min(len(rows), _ROWS_PROFILED))])
 
     @cached_property
     def columns(self) -> list[str]:
-        """With dotted paths for what is nested, the shallowest first."""
+        """The columns, with dotted paths for what is nested, the shallowest first."""
         paths = {path: None for row in self.rows for path in _paths(row) if all(path)}
         return [".".join(path) for path in sorted(paths, key=len)]
 
@@ -161,11 +162,11 @@ def _is_tool_call(value: Any) -> bool:
 
 
 def _name_of(column: str) -> str:
-    """'inputs.Question' is a question, and 'answer.text' an answer."""
+    """A path's telling name: 'inputs.Question' is a question, and 'answer.text' an answer."""
     *above, last = map(plain_name, column.split("."))
     return above[-1] if above and last in _WRAPPERS else last
 
 
 def _is_word(value: Any) -> bool:
-    """In a CSV file a score is text too."""
+    """Whether a value has letters, since in a CSV file a score is text too."""
     return isinstance(value, str) and any(map(str.isalpha, value))

@@ -1,0 +1,128 @@
+"""Files, on this machine or in a bucket, as a source."""
+
+import functools
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+from steelyard.core.errors import JobError
+from steelyard.core.values import Row
+from steelyard.datasets.formats import json_lines
+from steelyard.datasets.formats.input_file import InputFile, Span, check_unchanged, is_gzip, unsplit
+from steelyard.datasets.formats.table import FORMATS
+from steelyard.datasets.source import Block, Input, Preview, Source, Split
+from steelyard.storage.location import Location, in_parallel
+
+_FILES_PREVIEWED = 16
+_BYTES_PREVIEWED = 2 << 20
+# Numbering lines takes a pass over the files. Past this, it is done only if ids need it.
+_MOST_BYTES_NUMBERED = 4 << 30
+
+
+@dataclass(frozen=True)
+class FileSplit(Split):
+    span: Span
+
+    @property
+    def key(self) -> list[str | int | None]:
+        return [self.span.file.name, self.span.start, self.span.end]
+
+    def read(self) -> Iterator[Block]:
+        return FORMATS[self.span.file.format].read(self.span)
+
+    def check_unchanged(self) -> None:
+        check_unchanged(self.span.file)
+
+    def row_ids(self, numbers: Sequence[int]) -> list[str]:
+        span = self.span
+        name = span.file.name if span.first_line else f"{span.file.name}@{span.start}"
+        return [f"{name}:{number}" for number in numbers]
+
+    def place(self, number: int) -> str:
+        span = self.span
+        counted_from = "" if span.first_line else f" after byte {span.start}"
+        return f"{span.file.name}, {FORMATS[span.file.format].unit} {number}{counted_from}"
+
+
+@dataclass(frozen=True)
+class FileSource(Source):
+    files: list[InputFile]
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [Input(f.name, str(f.location), f.size, f.version) for f in self.files]
+
+    @property
+    def locations(self) -> list[Location]:
+        return [file.location for file in self.files]
+
+    def preview(self, expected_columns: Collection[str]) -> Preview:
+        inspect = functools.partial(_inspect, expected_columns=expected_columns)
+        # Threads hide a store's delay, but only slow down the reading of a disk.
+        is_local = all(location.is_local for location in self.locations)
+        files = list(map(inspect, self.files)) if is_local else in_parallel(inspect, self.files)
+        return _preview(files)
+
+    def split(self, size: int | None = None) -> Iterator[tuple[Split, float]]:
+        for file in self.files:
+            spans = FORMATS[file.format].split(file, size) if size else unsplit(file)
+            yield from ((FileSplit(span), span_size) for span, span_size in spans)
+
+    def numbered(self, splits: list[Split], has_ids: bool) -> list[Split]:
+        if has_ids and sum(file.size for file in self.files) > _MOST_BYTES_NUMBERED:
+            return splits
+        spans = json_lines.number_lines([cast(FileSplit, split).span for split in splits])
+        return list(map(FileSplit, spans))
+
+
+def _inspect(file: InputFile, expected_columns: Collection[str]) -> InputFile:
+    if file.size == 0:
+        return replace(file, format="jsonl", compressed=False)
+    # S3 does not list a Content-Encoding, and sends the object packed.
+    file = replace(file, compressed=file.compressed or is_gzip(file))
+    return FORMATS[file.format].inspect(file, expected_columns)
+
+
+def _preview(files: list[InputFile]) -> Preview:
+    filled = [file for file in files if file.size]
+    readable: list[Row] = []
+    problems: list[str] = []
+    rows_read = bytes_read = 0
+    estimated_rows = estimated_size = 0.0
+    # Every nth file first, so that the rows are spread; the others only if those were empty.
+    stride = max(1, len(filled) // _FILES_PREVIEWED)
+    spread = itertools.chain.from_iterable(filled[first::stride] for first in range(stride))
+    for count, file in enumerate(spread):
+        if count >= _FILES_PREVIEWED and readable:
+            break
+        split = FileSplit(Span(file))
+        blocks, is_whole = _head(split, _BYTES_PREVIEWED // min(len(filled), _FILES_PREVIEWED))
+        for block in blocks:
+            readable += [row for i, row in enumerate(block.rows) if i not in block.problems]
+            found = block.problems.items()
+            problems += (f"{split.place(block.numbers[i])}: {bad.message}" for i, bad in found)
+        rows = sum(len(block.rows) for block in blocks)
+        rows_read += rows
+        bytes_read += rows + sum(sum(map(len, block.lines)) for block in blocks)
+        estimated_rows += rows if is_whole else FORMATS[file.format].estimate_rows(file, blocks)
+        estimated_size += file.size
+    if not readable:
+        raise JobError(
+            f"The dataset has no readable row. {problems[0]}"
+            if problems
+            else "The dataset is empty."
+        )
+    total = estimated_rows * sum(file.size for file in files) / estimated_size
+    return Preview(FileSource(files), readable, max(1, round(total)), bytes_read / rows_read)
+
+
+def _head(split: Split, wanted_bytes: int) -> tuple[list[Block], bool]:
+    """The first blocks, and whether they are all."""
+    blocks: list[Block] = []
+    for block in split.blocks():
+        if wanted_bytes <= 0:
+            return blocks, False
+        blocks.append(block)
+        wanted_bytes -= block.size
+    return blocks, True

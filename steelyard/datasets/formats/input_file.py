@@ -1,0 +1,201 @@
+"""An input file, and what the formats share: opening it, its limits, and noticing a change."""
+
+import contextlib
+import functools
+import gzip
+import hashlib
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO, cast
+
+from steelyard.core.errors import JobError, RunError
+from steelyard.core.job import FileFormat
+from steelyard.core.scores import Failure, FailureKind
+from steelyard.datasets.source import Block
+from steelyard.storage.location import GZIP_MAGIC, Location
+
+MAX_ROW_BYTES = 32 << 20
+MAX_ROW_DEPTH = 100
+ROW_LIMIT = f"the limit of {MAX_ROW_BYTES >> 20} MiB for one row"
+BLOCK_BYTES = 512 << 10
+HEAD_BYTES = 128 << 10
+# Below this, local files are told by their content, so a fresh copy of them is the same input.
+MOST_BYTES_HASHED = 64 << 20
+ENCODING_HINT = (
+    "Set dataset.encoding (--encoding) to the file's: Japanese Excel writes cp932, "
+    "Western Excel cp1252, and 'Unicode text' is utf-16."
+)
+# Among plain ASCII, damage is told from another encoding only by being rare.
+_MOST_STRAY_BYTES = 2
+_LINES_TO_A_STRAY_BYTE = 20
+_UTF_16_MARKS = ("\udcff\udcfe", "\udcfe\udcff")
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file of the dataset, and what reading it needs."""
+
+    name: str
+    location: Location
+    size: int
+    version: str
+    """Part of a run's fingerprint: a hash of the content, or else the time of the last write."""
+    stamp: str
+    """Its `Entry.stamp` when it was listed."""
+    format: FileFormat
+    encoding: str = "utf-8"
+    compressed: bool = False
+    delimiter: str = ","
+    header_line: int = 1
+    row_groups: tuple[int, ...] = ()
+    """The rows in each of a Parquet file's groups."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """The lines that start in a range of bytes, a range of row groups, or the whole file."""
+
+    file: InputFile
+    start: int = 0
+    end: int | None = None
+    first_line: int | None = 1
+    """None where the lines before it were not counted."""
+
+
+def unsplit(file: InputFile, _size: int = 0) -> Iterator[tuple[Span, float]]:
+    yield Span(file), file.size
+
+
+def rows_by_size(file: InputFile, head: list[Block]) -> float:
+    """An estimate of a file's rows, if all are as long as its first."""
+    lengths = [len(line) + 1 for block in head for line in block.lines]
+    return unpacked_size(file) / max(sum(lengths) / max(len(lengths), 1), 1)
+
+
+def unpacked_size(file: InputFile) -> float:
+    """A file's size. For gzip it is an estimate, by how well the start is packed."""
+    if not file.compressed:
+        return file.size
+    with _explaining(file), file.location.open_stored() as stream:
+        packed = stream.read(BLOCK_BYTES)
+    unpacker = zlib.decompressobj(wbits=31)
+    size = len(unpacker.decompress(packed, 16 * BLOCK_BYTES))
+    used = len(packed) - len(unpacker.unconsumed_tail) - len(unpacker.unused_data)
+    return file.size * (size / used)
+
+
+def unreadable(message: str) -> Failure:
+    return Failure(FailureKind.UNREADABLE, message)
+
+
+def undecodable(file: InputFile) -> Failure:
+    return unreadable(f"not valid {file.encoding}. {ENCODING_HINT}")
+
+
+TOO_LARGE = Failure(FailureKind.TOO_LONG, f"larger than {ROW_LIMIT}.")
+
+
+@functools.lru_cache(maxsize=1024)
+def _hash_at(location: Location, _stamp: str) -> str:
+    return content_hash(location)
+
+
+def content_hash(location: Location) -> str:
+    return hashlib.sha256(location.read()).hexdigest()[:32]
+
+
+def check_unchanged(file: InputFile) -> None:
+    """Raise unless the file is as it was listed. A small one may have been touched or copied."""
+    entry = file.location.entry()
+    if entry is None:
+        raise RunError(f"{file.location} was removed while it was being evaluated.")
+    is_hashed = file.location.is_local and file.size <= MOST_BYTES_HASHED
+    if entry.size != file.size or not (
+        entry.stamp == file.stamp
+        or (is_hashed and _hash_at(file.location, entry.stamp) == file.version)
+    ):
+        raise RunError(
+            f"{file.location} changed while it was being evaluated. "
+            "Run the job again once nothing writes to it."
+        )
+
+
+def is_gzip(file: InputFile) -> bool:
+    """Whether the stored bytes are gzip, whatever the name says."""
+    with _explaining(file):
+        if not file.compressed:
+            return file.location.read(0, 2) == GZIP_MAGIC  # One small request.
+        with file.location.open_stored() as stream:
+            return stream.read(2) == GZIP_MAGIC
+
+
+@contextlib.contextmanager
+def open_bytes(file: InputFile) -> Iterator[BinaryIO]:
+    """A file's content, unpacked. Damage that loses an unknown number of rows stops the job."""
+    with _explaining(file), file.location.open_stored() as stored:
+        if file.location.is_local:
+            # The open file outlives its name, so a later check alone could vouch for another.
+            check_unchanged(file)
+        stream: Any = gzip.GzipFile(fileobj=stored) if file.compressed else stored
+        # A .gz file that was uploaded with Content-Encoding: gzip is packed twice.
+        is_nested = file.compressed and stream.peek(2).startswith(GZIP_MAGIC)
+        yield cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb")) if is_nested else stream
+
+
+@contextlib.contextmanager
+def _explaining(file: InputFile) -> Iterator[None]:
+    """Turn the errors of reading into messages that name the file."""
+    try:
+        try:
+            yield
+        except Exception:
+            # A file that is replaced in mid-read looks damaged.
+            check_unchanged(file)
+            raise
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise JobError(f"{file.location} is not a whole gzip file: {error}.") from None
+    except UnicodeError:
+        raise JobError(f"{file.location} is not valid {file.encoding}. {ENCODING_HINT}") from None
+    except FileNotFoundError:
+        raise RunError(f"{file.location} was removed while it was being evaluated.") from None
+    except OSError as error:
+        raise RunError(f"Cannot read {file.location}: {error}") from error
+
+
+def as_text(stream: BinaryIO, file: InputFile) -> io.TextIOWrapper:
+    """A file's text. Bytes that do not decode become surrogates, and cost only their row."""
+    encoding = "utf-8-sig" if file.encoding == "utf-8" else file.encoding
+    return io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
+
+
+def is_decoded(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def read_head(file: InputFile) -> str:
+    """The start of a text file, once it is seen to be in the job's encoding."""
+    with open_bytes(file) as stream:
+        head = as_text(stream, file).read(HEAD_BYTES).removeprefix("\ufeff")
+    if not _is_in_its_encoding(head):
+        raise JobError(f"{file.location} is not valid {file.encoding}. {ENCODING_HINT}")
+    return head
+
+
+def _is_in_its_encoding(head: str) -> bool:
+    if "\0" in head[:4] or head.startswith(_UTF_16_MARKS):
+        return False
+    if is_decoded(head):
+        return True
+    # The last line is left out, since a cut may have fallen inside a character.
+    lines = re.split(r"\r\n?|\n", head)[:-1] or [head]
+    decoded = [is_decoded(line) for line in lines if not line.isascii()]
+    bad = decoded.count(False)
+    rare = min(_MOST_STRAY_BYTES, len(lines) // _LINES_TO_A_STRAY_BYTE)
+    return bad < decoded.count(True) or bad <= rare

@@ -1,0 +1,143 @@
+"""The interface to where rows live: a `Source` is fingerprinted, previewed, split and read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from steelyard.core.notes import Note, Notes
+from steelyard.core.scores import Failures
+from steelyard.core.settings import digest
+from steelyard.core.values import Row
+from steelyard.storage.location import Location
+
+_MOST_ROWS_SEARCHED = 200_000
+_MOST_BYTES_SEARCHED = 256 << 20
+
+
+@dataclass
+class Block:
+    """Consecutive rows of one split."""
+
+    rows: list[Row] = field(default_factory=list)
+    lines: list[bytes] = field(default_factory=list)
+    """Each row as strict JSON."""
+    numbers: Sequence[int] = ()
+    """Each row's line in its file, or its place in an input that has no lines."""
+    problems: Failures = field(default_factory=dict)
+    notes: Sequence[tuple[Note, set[int]]] = ()
+    """Each call of `note` while the block was read, with the indexes of its rows."""
+
+    @property
+    def size(self) -> int:
+        """In bytes. Unreadable rows count, or a large file of them would be searched to its end."""
+        return sum(map(len, self.lines)) + sum(len(p.message) for p in self.problems.values())
+
+
+class Split(ABC):
+    """A piece of a source that a worker reads by itself. It is pickled into the graph."""
+
+    @property
+    @abstractmethod
+    def key(self) -> list[str | int | None]:
+        """What tells it from the source's other splits. Stored runs depend on it."""
+
+    @abstractmethod
+    def read(self) -> Iterator[Block]:
+        """The same rows each time. In `note`, `rows` are indexes into the block being made."""
+
+    @abstractmethod
+    def check_unchanged(self) -> None:
+        """Raise a `RunError` unless what was read so far is what the run was planned on."""
+
+    @abstractmethod
+    def row_ids(self, numbers: Sequence[int]) -> list[str]:
+        """The ids of rows that have none of their own."""
+
+    @abstractmethod
+    def place(self, number: int) -> str:
+        """Where a row stands, for a message."""
+
+    def blocks(self) -> Iterator[Block]:
+        """`read`, with notes kept in their blocks, since only the rows that are scored count."""
+        blocks = self.read()
+        while True:
+            with _NoteLog().collecting() as log:
+                block = next(blocks, None)
+            if block is None and not log.calls:
+                return
+            block = block or Block()
+            block.notes = log.calls
+            yield block
+
+
+@dataclass
+class _NoteLog(Notes):
+    calls: list[tuple[Note, set[int]]] = field(default_factory=list)
+
+    def add(self, given: Note, indexes: Iterable[int] = ()) -> None:
+        self.calls.append((given, set(indexes)))
+
+
+class Input(NamedTuple):
+    """One file or table of a source, as a run records it."""
+
+    name: str
+    uri: str
+    size: int
+    version: str
+
+
+class Source(ABC):
+    """A dataset's rows, wherever they live. Opening one reads no row."""
+
+    @property
+    @abstractmethod
+    def inputs(self) -> list[Input]:
+        """What it is made of."""
+
+    @property
+    @abstractmethod
+    def locations(self) -> list[Location]:
+        """The paths that workers must be able to read."""
+
+    @abstractmethod
+    def preview(self, expected_columns: Collection[str]) -> "Preview":
+        """Read some rows. The columns help to tell a header from a title above it."""
+
+    @abstractmethod
+    def split(self, size: int | None = None) -> Iterator[tuple[Split, float]]:
+        """All rows in order, as splits of about `size` bytes or of any, each with its size."""
+
+    def numbered(self, splits: list[Split], has_ids: bool) -> list[Split]:
+        """The first splits, each knowing its first row's number, where that takes reading."""
+        return splits
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for the same content, also at another path."""
+        return digest([[one.name, one.size, one.version] for one in self.inputs])
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a dataset's first rows show, before any work."""
+
+    source: Source
+    """With what the preview learned, such as separators. This is the one to split."""
+    first_rows: list[Row]
+    """Only readable ones."""
+    total_rows: int
+    """An estimate, unless the preview took in everything."""
+    row_bytes: float
+    """The usual size of a row as JSON."""
+
+    def further_rows(self) -> Iterator[list[Row]]:
+        """More of the dataset, within limits, to search for a column that the first rows lack."""
+        rows = size = 0
+        for block in (block for split, _ in self.source.split() for block in split.blocks()):
+            yield block.rows
+            rows += len(block.rows)
+            size += block.size
+            if rows >= _MOST_ROWS_SEARCHED or size >= _MOST_BYTES_SEARCHED:
+                return
