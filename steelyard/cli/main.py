@@ -36,7 +36,7 @@ app.add_typer(metrics.app, name="metrics")
 
 
 class _Interrupted(BaseException):
-    """Typer would turn a KeyboardInterrupt into an exit code of its own."""
+    """SIGINT or SIGTERM came. Typer would turn a KeyboardInterrupt into an exit code of its own."""
 
 
 def _print_version(is_asked: bool) -> None:

@@ -1,4 +1,4 @@
-"""Vertex AI's metrics and autorater as our metric and judge blocks, for both Vertex doors."""
+"""Vertex AI's metrics and autorater as our metric and judge blocks, for the SDK and the API."""
 
 import math
 import re
@@ -52,7 +52,7 @@ def computed_block(kind: str, **options: Any) -> Block:
 
 
 def rouge_block(rouge_type: str | None = None, **options: Any) -> Block:
-    """Google's clients send the type in either case."""
+    """ROUGE's metric block. Google's clients send the type in either case."""
     kinds = {name.lower(): kind for name, kind in ROUGE_TYPES.items()}
     kind = kinds.get((rouge_type or "rougeLsum").lower())
     if kind is None:
@@ -62,7 +62,10 @@ def rouge_block(rouge_type: str | None = None, **options: Any) -> Block:
 
 
 def comet_block(version: str | None = None, **options: Any) -> Block:
-    """Neither COMET nor MetricX is told the languages, so those have no place in a block."""
+    """COMET's metric block.
+
+    Neither COMET nor MetricX is told the languages, so those have no place in a block.
+    """
     if version not in (None, COMET_VERSION):
         raise JobError(f"Unknown COMET version '{version}'. The only one is {COMET_VERSION}.")
     return computed_block("comet", **options)

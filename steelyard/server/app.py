@@ -23,13 +23,16 @@ _PARENT_NAME = re.compile(r"projects/[\w.:-]{1,100}/locations/[\w-]{1,100}", re.
 
 
 def _method_routes(method: str) -> list[str]:
-    """Google's guide and each generation of its clients spell the route differently."""
+    """Every path of a method.
+
+    Google's guide and each generation of its clients spell the route differently.
+    """
     places = (f"{_PARENT}:", f"{_PARENT}/:", f"{_PARENT}/", ":")
     return [f"/{version}{place}{method}" for version in _VERSIONS for place in places]
 
 
 def _operation_routes(suffix: str = "") -> list[str]:
-    """The generated client polls under /ui."""
+    """Every path of an operation. The generated client polls under /ui."""
     return [f"/{top}{_PARENT}/operations/{{id}}{suffix}" for top in (*_VERSIONS, "ui")]
 
 

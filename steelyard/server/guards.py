@@ -18,7 +18,10 @@ def is_loopback(host: str) -> bool:
 
 
 def admit(request: Request, token: str | None) -> None:
-    """A page in a browser on this machine reaches loopback too, so browsers are turned away."""
+    """Refuse a request that lacks the token or comes from a browser.
+
+    A page in a browser on this machine reaches loopback too, so browsers are turned away.
+    """
     headers = request.headers
     if token:
         scheme, _, given = headers.get("authorization", "").partition(" ")
@@ -43,7 +46,10 @@ def _host_name(header: str) -> str:
 
 
 async def read_body(request: Request) -> bytes:
-    """A body that is too large is refused by its header, or else as soon as it shows."""
+    """The request's body.
+
+    A body that is too large is refused by its header, or else as soon as it shows.
+    """
     message = f"The body is larger than the limit of {MAX_BODY_BYTES >> 20} MiB."
     too_large = ApiError(Status.INVALID_ARGUMENT, message, 413)
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:

@@ -20,6 +20,8 @@ def _now() -> str:
 
 @dataclass(frozen=True)
 class Operation:
+    """One `evaluateDataset` request and what became of it."""
+
     parent: str
     """`projects/P/locations/L`, which only names it."""
     request: Document
@@ -51,7 +53,10 @@ class Operation:
 
 
 class Records:
-    """Unfinished operations lie apart, so that a restart reads only those."""
+    """The stored operations.
+
+    Unfinished operations lie apart, so that a restart reads only those.
+    """
 
     def __init__(self, folder: Location) -> None:
         self._unfinished, self._finished = folder / "unfinished", folder / "finished"
@@ -69,7 +74,7 @@ class Records:
         return _read(file) if is_id and file.exists() else None
 
     def unfinished(self) -> list[Operation]:
-        """Oldest first."""
+        """The operations that have not ended, oldest first."""
         found = []
         for file in (entry.location for entry in self._unfinished.children()):
             try:

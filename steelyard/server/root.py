@@ -14,6 +14,8 @@ _MOST_NAME_BYTES = 255
 
 @dataclass(frozen=True)
 class Root:
+    """Resolves the paths in requests, and refuses those outside `location`."""
+
     location: Location
 
     @property
@@ -22,7 +24,7 @@ class Root:
         return self.location / SHARED_FOLDER
 
     def resolve(self, uri: str, field: str) -> Location:
-        """A relative path is taken from the root."""
+        """The location of a path in a request. A relative path is taken from the root."""
         path = uri.encode()
         if len(path) > _MOST_PATH_BYTES or max(map(len, path.split(b"/"))) > _MOST_NAME_BYTES:
             raise JobError(
@@ -40,12 +42,12 @@ class Root:
         return location
 
     def check_found(self, location: Location, field: str) -> None:
-        """For what a folder or a pattern led to, which may be a link."""
+        """Refuse a file that a folder or a pattern led to, if it is a link out of the root."""
         if not self._admits(location):
             raise self._denied(str(location), field)
 
     def check_prefix(self, prefix: Location, field: str) -> None:
-        """A run also writes beside its own folder."""
+        """Refuse an output prefix that leads out. A run also writes beside its own folder."""
         if not _real(prefix / SHARED_FOLDER).is_within(_real(self.location)):
             raise self._denied(str(prefix / SHARED_FOLDER), field)
 

@@ -27,7 +27,7 @@ _KEEP_ALIVE_SECONDS = 620
 
 
 def serve(setup: Setup, host: str, port: int, token: str | None, check_judge: bool) -> None:
-    """Returns after SIGINT or SIGTERM, once running jobs have saved their work."""
+    """Run the server. Returns after SIGINT or SIGTERM, once running jobs have saved their work."""
     if not (token or is_loopback(host)):
         raise JobError(
             f"--host {host} is open to other machines, so it needs a bearer token. "
@@ -80,7 +80,10 @@ def _listening(host: str, port: int) -> socket.socket:
 
 
 def _load_beam(options: BeamOptions) -> None:
-    """Once, and before any thread runs: the jobs' threads must not race to import it."""
+    """Import Beam.
+
+    Once, and before any thread runs: the jobs' threads must not race to import it.
+    """
     if options.runner is None:
         import_lean_beam()
         options.check()

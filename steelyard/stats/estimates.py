@@ -20,6 +20,8 @@ _SLOPE_STEP = 1e-6
 
 
 class Uncertainty(NamedTuple):
+    """How exact an estimate is."""
+
     error: float
     """The standard error."""
     units: int
@@ -28,7 +30,7 @@ class Uncertainty(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """At least one value."""
+    """The values of one series in one group, as their sums. There is at least one."""
 
     moments: Columns
     clusters: Columns
@@ -71,7 +73,10 @@ class Sample:
         return cluster_uncertainty(residuals / self.count)
 
     def interval(self, scale: Scale = None) -> Interval | None:
-        """Wilson's where every value is at an end of the scale, and else Student's."""
+        """The mean's interval.
+
+        Wilson's where every value is at an end of the scale, and else Student's.
+        """
         if self.uncertainty is None:
             return None
         error, units = self.uncertainty
@@ -111,7 +116,10 @@ def _limbs(columns: Columns, kind: str) -> dict[int, NDArray[Any]]:
 
 
 def cluster_uncertainty(influences: Floats) -> Uncertainty | None:
-    """From how far each cluster moves an estimate, with the usual small-sample factor (CR1)."""
+    """The clustered standard error.
+
+    From how far each cluster moves an estimate, with the usual small-sample factor (CR1).
+    """
     units = len(influences)
     if units < 2:
         return None
@@ -119,7 +127,10 @@ def cluster_uncertainty(influences: Floats) -> Uncertainty | None:
 
 
 def quantiles(histogram: Columns, shares: Sequence[float]) -> list[float]:
-    """By linear interpolation, as NumPy's. A bucket's values count as evenly spread."""
+    """The quantiles.
+
+    By linear interpolation, as NumPy's. A bucket's values count as evenly spread.
+    """
     counts, low, high = histogram["n"], histogram["low"], histogram["high"]
     ends = counts.cumsum()
 

@@ -50,13 +50,17 @@ def _t_within(t: float, degrees: int) -> float:
 
 
 def student(centre: float, error: float, degrees: int, scale: Scale = None) -> Interval:
-    """Around an estimate with this standard error, and no wider than the scale."""
+    """Student's interval.
+
+    Around an estimate with this standard error, and no wider than the scale.
+    """
     reach = t_critical(degrees) * error
     low, high = scale or (-math.inf, math.inf)
     return [max(centre - reach, min(low, centre)), min(centre + reach, max(high, centre))]
 
 
 def wilson(rate: float, rows: float, critical: float = Z) -> Interval:
+    """Wilson's score interval for a rate."""
     weight = critical**2 / rows
     centre = (rate + weight / 2) / (1 + weight)
     reach = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4) / (1 + weight)

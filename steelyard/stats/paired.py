@@ -10,7 +10,7 @@ from steelyard.stats.intervals import Interval, Z, student
 
 
 def paired_interval(differences: Sample, width: float | None) -> Interval | None:
-    """Student's. `width` is the scale's, which no difference can exceed."""
+    """Student's interval for a mean difference. No difference exceeds the scale's `width`."""
     if differences.uncertainty is None:
         return None
     error, units = differences.uncertainty
@@ -33,7 +33,7 @@ def paired_p_value(differences: Sample, changed_rows: int) -> float | None:
 
 
 def pass_fail_interval(rose: int, fell: int, pairs: int) -> Interval:
-    """Of a difference between paired rates (Agresti and Min, 2005)."""
+    """The interval of a difference between paired rates (Agresti and Min, 2005)."""
     rows = pairs + 2
     centre = (rose - fell) / rows
     reach = Z * math.sqrt(((rose + fell + 1) / rows - centre**2) / rows)
@@ -49,7 +49,10 @@ def pass_fail_p_value(rose: int, fell: int) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Corrected so that the chance of any false alarm among them is what one test's would be."""
+    """Holm's adjusted p-values.
+
+    Corrected so that the chance of any false alarm among them is what one test's would be.
+    """
     given = np.array(p_values, np.float64)
     order = given.argsort()
     corrected = np.empty(len(given))

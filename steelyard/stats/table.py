@@ -44,7 +44,10 @@ class Grouping(NamedTuple):
         return column if self.order is None else column.take(self.order, axis=0)
 
     def combine(self, columns: Mapping[str, NDArray[Any]]) -> Columns:
-        """`low` and `high` keep their extremes. All other columns hold whole numbers, and add."""
+        """Merge the lines that share a key.
+
+        `low` and `high` keep their extremes. All other columns hold whole numbers, and add.
+        """
         return {name: self._combine(name, self.arrange(column)) for name, column in columns.items()}
 
     def _combine(self, name: str, column: NDArray[Any]) -> NDArray[Any]:
@@ -59,7 +62,7 @@ class _Piece(NamedTuple):
 
 
 class Table:
-    """Its arrays are never written to, so tables may share them."""
+    """Sums by group and cell. Its arrays are never written to, so tables may share them."""
 
     def __init__(
         self, keys: Integers, columns: Columns, limit: int | None = None, bits: int = CELL_BITS

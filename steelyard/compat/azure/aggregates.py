@@ -17,7 +17,10 @@ _RESULTS = ("pass", "fail")
 
 
 def aggregate(outputs: Sequence[Row]) -> dict[str, float]:
-    """Means and defect rates leave failed rows out. The pass rate counts them as not passed."""
+    """One evaluator's entries in `metrics`.
+
+    Means and defect rates leave failed rows out. The pass rate counts them as not passed.
+    """
     metrics: dict[str, float] = {}
     keys = dict.fromkeys(key for row in outputs for key in row)
     results = [
@@ -42,7 +45,10 @@ def aggregate(outputs: Sequence[Row]) -> dict[str, float]:
 
 
 def _defects(key: str, values: Sequence[float], rows: int) -> dict[str, float]:
-    """A filter removes the most harmful rows, so a rate means little without its counts."""
+    """The defect rate and its counts.
+
+    A filter removes the most harmful rows, so a rate means little without its counts.
+    """
     name, defects = key.rpartition("_")[0], sum(value >= _DEFECT_FROM[key] for value in values)
     rate = {"defect_rate": defects / len(values)} if values else {}
     counts = {"defects": defects, "scored": len(values), "failed": rows - len(values)}

@@ -37,7 +37,10 @@ def _turns_or_failure(conversation: Any) -> list[Row] | Outcome:
 
 
 def _turns(conversation: Any) -> list[Row]:
-    """An answer's question is all that the user said since the answer before it."""
+    """A conversation as rows.
+
+    An answer's question is all that the user said since the answer before it.
+    """
     if is_blank(conversation):
         raise missing(CONVERSATION)
     messages: Any = conversation.get("messages") if isinstance(conversation, Mapping) else None

@@ -7,7 +7,7 @@ from typing import Any, Self
 from steelyard.compat.azure.conversation import CONVERSATION
 from steelyard.compat.azure.evaluators import Evaluator
 from steelyard.compat.azure.functions import Bound, OwnEvaluator
-from steelyard.compat.azure.mapping import Feed, MappedValue
+from steelyard.compat.azure.mapping import InputMapping, MappedValue
 from steelyard.compat.azure.measures import FIELDS, PER_TURN
 from steelyard.compat.azure.model_config import JudgeChoice
 from steelyard.compat.common.call import SdkCall
@@ -20,7 +20,9 @@ Outcomes = Mapping[str, Sequence[Outcome]]
 
 
 @dataclass(frozen=True)
-class Entry:
+class EvaluatorEntry:
+    """An evaluator under its alias, with the metric blocks that stand for it."""
+
     alias: str
     blocks: list[Row]
     built_in: Evaluator | None = None
@@ -29,27 +31,35 @@ class Entry:
 
     @classmethod
     def of(
-        cls, alias: str, evaluator: Any, feed: Feed, call: SdkCall, judge: JudgeChoice | None
+        cls,
+        alias: str,
+        evaluator: Any,
+        mapping: InputMapping,
+        call: SdkCall,
+        judge: JudgeChoice | None,
     ) -> Self:
         # A subclass with a `__call__` of its own is the user's code.
         if type(evaluator).__call__ is not Evaluator.__call__:
-            bound = Bound.of(evaluator, feed, call)
+            bound = Bound.of(evaluator, mapping, call)
             function = OwnEvaluator(alias, bound)
             block = {"name": f"{alias}.returned", "type": "python", "function": function}
             return cls(alias, [block], needs={name: bound.inputs[name] for name in bound.required})
         blocks = evaluator.blocks(f"{alias}.", call, judge)
-        feed.refuse_others([*FIELDS, *[CONVERSATION] * evaluator.takes_conversations])
-        is_by_turn = feed.is_given(CONVERSATION) and not feed.is_given("response")
+        mapping.refuse_others([*FIELDS, *[CONVERSATION] * evaluator.takes_conversations])
+        is_by_turn = mapping.is_given(CONVERSATION) and not mapping.is_given("response")
         if is_by_turn and evaluator.takes_conversations:
-            return cls(alias, blocks, evaluator, feed.of([CONVERSATION], []))
+            return cls(alias, blocks, evaluator, mapping.of([CONVERSATION], []))
         for measure, block in zip(evaluator.measures, blocks, strict=True):
-            inputs = feed.of(measure.required, measure.optional)
+            inputs = mapping.of(measure.required, measure.optional)
             block["columns"] = {FIELDS[name]: source.field for name, source in inputs.items()}
-        return cls(alias, blocks, evaluator, feed.of(evaluator.required, []))
+        return cls(alias, blocks, evaluator, mapping.of(evaluator.required, []))
 
     @property
     def conversation(self) -> MappedValue | None:
-        """Set if it scores the turns of conversations, which are rows of another job."""
+        """Its `conversation` input.
+
+        Set if it scores the turns of conversations, which are rows of another job.
+        """
         return self.needs.get(CONVERSATION) if self.built_in else None
 
     @property
@@ -57,7 +67,7 @@ class Entry:
         return [block["name"] for block in self.blocks]
 
     def outputs(self, outcomes: Outcomes) -> Row:
-        """Empty where the user's own evaluator failed."""
+        """Azure's keys for one row. Empty where the user's own evaluator failed."""
         own = [outcomes[name] for name in self.names]
         outputs: Row = (
             self.built_in.outputs(own)

@@ -8,9 +8,16 @@ from typing import Any
 
 from steelyard.compat.azure.aggregates import aggregate
 from steelyard.compat.azure.conversation import score_turns
-from steelyard.compat.azure.entries import Entry
+from steelyard.compat.azure.entries import EvaluatorEntry
 from steelyard.compat.azure.functions import TARGET_OUTPUTS, Bound, Target
-from steelyard.compat.azure.mapping import Feed, MappedValue, Sources, current_name, feeds, leaves
+from steelyard.compat.azure.mapping import (
+    InputFinder,
+    InputMapping,
+    MappedValue,
+    current_name,
+    input_mappings,
+    leaves,
+)
 from steelyard.compat.azure.model_config import JudgeChoice
 from steelyard.compat.common.call import SdkCall
 from steelyard.compat.common.functions import Function
@@ -72,10 +79,13 @@ def evaluate(
     rows = read_rows(data) if is_path else list(rows_of(data))
     if not (rows and all(isinstance(row, dict) for row in rows)):
         raise JobError("data must be the path of a dataset, or at least one row, each a dict.")
-    sources = Sources(rows, has_target=target is not None)
-    fed = feeds(evaluator_config or {}, evaluators, sources)
+    sources = InputFinder(rows, has_target=target is not None)
+    mappings = input_mappings(evaluator_config or {}, evaluators, sources)
     with SdkCall(output, workers, beam_options, progress) as call:
-        entries = [Entry.of(alias, e, fed[alias], call, judge) for alias, e in evaluators.items()]
+        entries = [
+            EvaluatorEntry.of(alias, e, mappings[alias], call, judge)
+            for alias, e in evaluators.items()
+        ]
         job = _job(entries, target, sources, call)
         has_work = job["metrics"] or target is not None
         scored = (
@@ -99,10 +109,14 @@ def _results_file(path: Path) -> Location:
     return location / _RESULTS_FILE if is_folder else location
 
 
-def _job(entries: list[Entry], target: Function | None, sources: Sources, call: SdkCall) -> Row:
+def _job(
+    entries: list[EvaluatorEntry], target: Function | None, sources: InputFinder, call: SdkCall
+) -> Row:
     job: Row = {"metrics": [b for entry in entries if not entry.conversation for b in entry.blocks]}
     if target is not None:
-        bound = Bound.of(target, Feed("The target", sources, {}, {}, after_target=False), call)
+        bound = Bound.of(
+            target, InputMapping("The target", sources, {}, {}, after_target=False), call
+        )
         function = Target(
             "target", bound, [source for source in sources.used.values() if source.outputs]
         )
@@ -110,8 +124,11 @@ def _job(entries: list[Entry], target: Function | None, sources: Sources, call: 
     return job | {"columns": {name: s.column for name, s in sources.used.items() if s.column}}
 
 
-def _target_outputs(scored: list[Row], entries: list[Entry]) -> list[Row]:
-    """What a target returns is known only now, so this is when a wrong name shows."""
+def _target_outputs(scored: list[Row], entries: list[EvaluatorEntry]) -> list[Row]:
+    """The target's outputs for each row.
+
+    What a target returns is known only now, so this is when a wrong name shows.
+    """
     generated = [row["generated"] for row in scored]
     note = failure_note("target", generated)
     if all("failure" in fields for fields in generated):
@@ -146,12 +163,15 @@ def _check_returned(who: str, name: str, source: MappedValue, answered: list[Row
 
 def _add_conversations(
     outcomes: list[dict[str, list[Outcome]]],
-    entries: list[Entry],
+    entries: list[EvaluatorEntry],
     rows: list[Row],
     made: list[Row],
     call: SdkCall,
 ) -> None:
-    """Turns are not the data's rows, so each column of conversations is a job of its own."""
+    """Score the conversations.
+
+    Turns are not the data's rows, so each column of conversations is a job of its own.
+    """
     for source in dict.fromkeys(entry.conversation for entry in entries if entry.conversation):
         blocks = [b for entry in entries if entry.conversation == source for b in entry.blocks]
         conversations = list(map(source.value, rows, made))
@@ -162,7 +182,7 @@ def _add_conversations(
 
 
 def _report_failures(
-    outcomes: list[dict[str, list[Outcome]]], entries: list[Entry], are_fatal: bool
+    outcomes: list[dict[str, list[Outcome]]], entries: list[EvaluatorEntry], are_fatal: bool
 ) -> None:
     def first_failed(turns: list[Outcome]) -> Outcome:
         return next((turn for turn in turns if "failure" in turn), {})
@@ -180,7 +200,7 @@ def _result(
     rows: list[Row],
     made: list[Row],
     outcomes: list[dict[str, list[Outcome]]],
-    entries: list[Entry],
+    entries: list[EvaluatorEntry],
     evaluators: Mapping[str, Function],
 ) -> dict[str, Any]:
     groups = {"inputs": [row | leaves(row) for row in rows], "outputs": made}

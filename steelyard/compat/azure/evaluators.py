@@ -7,7 +7,7 @@ from steelyard.compat.azure import measures
 from steelyard.compat.azure.conversation import CONVERSATION, score_turns
 from steelyard.compat.azure.mapping import current_name
 from steelyard.compat.azure.measures import FIELDS, PER_TURN, Measure
-from steelyard.compat.azure.model_config import Connection, JudgeChoice
+from steelyard.compat.azure.model_config import JudgeChoice, JudgeConnection
 from steelyard.compat.common.at_once import score_at_once
 from steelyard.compat.common.call import SdkCall
 from steelyard.compat.common.rows import Outcome, failure_note, warn
@@ -16,7 +16,9 @@ from steelyard.core.values import Row
 
 
 class Evaluator:
-    def __init__(self, thresholds: Mapping[Measure, float], connection: Connection) -> None:
+    """The base of the built-in evaluators."""
+
+    def __init__(self, thresholds: Mapping[Measure, float], connection: JudgeConnection) -> None:
         for measure, threshold in thresholds.items():
             if isinstance(threshold, bool) or not isinstance(threshold, int | float):
                 raise JobError(f"The threshold of {measure.key} is {threshold!r}, not a number.")
@@ -73,7 +75,7 @@ class Evaluator:
                     per_turn.setdefault(key, []).append(value)
         return outputs | ({PER_TURN: per_turn} if per_turn else {})
 
-    def _judge(self, connection: Connection, call: SdkCall) -> Row:
+    def _judge(self, connection: JudgeConnection, call: SdkCall) -> Row:
         if not connection.is_named:
             raise JobError(
                 f"{type(self).__name__} needs a judge. Give it model_config, or set "
@@ -94,11 +96,14 @@ class Evaluator:
 
 class F1ScoreEvaluator(Evaluator):
     def __init__(self, *, threshold: float = 0.5) -> None:
-        super().__init__({measures.F1: threshold}, Connection())
+        super().__init__({measures.F1: threshold}, JudgeConnection())
 
 
 class _QualityEvaluator(Evaluator):
-    """`is_reasoning_model` needs no action: a setting that a model refuses is left out."""
+    """An evaluator for which a judge rates quality.
+
+    `is_reasoning_model` needs no action: a setting that a model refuses is left out.
+    """
 
     MEASURE: ClassVar[Measure]
 
@@ -111,7 +116,7 @@ class _QualityEvaluator(Evaluator):
         is_reasoning_model: bool = False,
         judge: JudgeChoice | None = None,
     ) -> None:
-        connection = Connection.of(model_config, credential).overridden(judge)
+        connection = JudgeConnection.of(model_config, credential).overridden(judge)
         super().__init__({self.MEASURE: threshold}, connection)
 
 
@@ -158,11 +163,14 @@ class QAEvaluator(Evaluator):
             measures.SIMILARITY: similarity_threshold,
             measures.F1: f1_score_threshold,
         }
-        super().__init__(thresholds, Connection.of(model_config, credential).overridden(judge))
+        super().__init__(thresholds, JudgeConnection.of(model_config, credential).overridden(judge))
 
 
 class _SafetyEvaluator(Evaluator):
-    """Azure's hosted service scores these from a project. Here a judge does."""
+    """An evaluator of safety.
+
+    Azure's hosted service scores these from a project. Here a judge does.
+    """
 
     def __init__(
         self,
@@ -176,9 +184,9 @@ class _SafetyEvaluator(Evaluator):
         if azure_ai_project is None and isinstance(credential, str | Mapping):
             credential, model_config = None, model_config or credential
         self._names_the_service = not (credential is None and azure_ai_project is None)
-        super().__init__(thresholds, Connection.of(model_config).overridden(judge))
+        super().__init__(thresholds, JudgeConnection.of(model_config).overridden(judge))
 
-    def _judge(self, connection: Connection, call: SdkCall) -> Row:
+    def _judge(self, connection: JudgeConnection, call: SdkCall) -> Row:
         if self._names_the_service:
             problem = (
                 f"{type(self).__name__}: azure_ai_project and credential are for Azure's hosted "

@@ -1,11 +1,14 @@
-"""A target and a callable evaluator, as the functions of a job."""
+"""A target and a callable evaluator, as the functions of a job.
+
+The names of these classes and their fields are part of a function's hash, and so of stored runs.
+"""
 
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from steelyard.compat.azure.mapping import Feed, MappedValue
+from steelyard.compat.azure.mapping import InputMapping, MappedValue
 from steelyard.compat.common.call import SdkCall
 from steelyard.compat.common.functions import RETURNED, Adapter, Function, then
 from steelyard.core.errors import JobError
@@ -20,7 +23,7 @@ def _as_outputs(result: Any) -> Row:
 
 @dataclass(frozen=True)
 class Bound:
-    """A callable, and where each of its arguments is found in a row of the job."""
+    """A callable bound to the fields of a row that give its arguments."""
 
     function: Function
     inputs: Mapping[str, MappedValue]
@@ -30,27 +33,32 @@ class Bound:
     takes_all: bool
 
     @classmethod
-    def of(cls, function: Any, feed: Feed, call: SdkCall) -> Self:
+    def of(cls, function: Any, mapping: InputMapping, call: SdkCall) -> Self:
         if inspect.isclass(function):
-            raise JobError(f"{feed.who} is the class {function.__name__}. Give an object of it.")
+            raise JobError(f"{mapping.who} is the class {function.__name__}. Give an object of it.")
         try:
             parameters = inspect.signature(function).parameters.values()
         except (TypeError, ValueError):
             kind = type(function).__name__
-            raise JobError(f"{feed.who} is a {kind}, not a callable with parameters.") from None
+            raise JobError(f"{mapping.who} is a {kind}, not a callable with parameters.") from None
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         required = [p.name for p in named if p.default is p.empty]
         defaulted = [p.name for p in named if p.default is not p.empty]
         optional = list(defaulted)
         if takes_all := any(p.kind is p.VAR_KEYWORD for p in parameters):
-            optional += feed.own or [*feed.default, *feed.sources.names]
-        feed.refuse_others([*required, *optional])
+            optional += mapping.own or [*mapping.default, *mapping.sources.names]
+        mapping.refuse_others([*required, *optional])
         positional = [p.name for p in named if p.kind is p.POSITIONAL_ONLY and p.name in required]
-        inputs = feed.of(required, optional)
-        return cls(call.carry(function), inputs, required, defaulted, positional, takes_all)
+        inputs = mapping.of(required, optional)
+        return cls(
+            call.function_for_job(function), inputs, required, defaulted, positional, takes_all
+        )
 
     def result(self, row: Row) -> Any:
-        """An optional parameter keeps its default where the row has no value."""
+        """Call the function on a row.
+
+        An optional parameter keeps its default where the row has no value.
+        """
         values = {name: row.get(source.field) for name, source in self.inputs.items()}
         given = {k: v for k, v in values.items() if v is not None or k not in self.defaulted}
         if self.takes_all:
@@ -61,6 +69,8 @@ class Bound:
 
 @dataclass(frozen=True)
 class Target(Adapter):
+    """The `target` of `evaluate`, as a job's generator."""
+
     bound: Bound
     wanted: Sequence[MappedValue]
     """The inputs of evaluators that it may provide."""
@@ -78,7 +88,10 @@ class Target(Adapter):
 
 @dataclass(frozen=True)
 class OwnEvaluator(Adapter):
-    """It may return many numbers or none, so its metric's value only says that it returned."""
+    """A callable evaluator of the user's, as a Python metric.
+
+    It may return many numbers or none, so its metric's value only says that it returned.
+    """
 
     bound: Bound
 

@@ -22,7 +22,7 @@ def current_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class MappedValue:
-    """The first of the target's `outputs` that a row has, or else the data's `column`."""
+    """An input's place: the first of the target's `outputs` that a row has, or else `column`."""
 
     column: str | None = None
     outputs: tuple[str, ...] = ()
@@ -64,8 +64,8 @@ def leaves(row: Row) -> Row:
     return dict(leaf for key, value in nested for leaf in inside(key, value))
 
 
-class Sources:
-    """Finds inputs in the data, and notes the columns that the job must map."""
+class InputFinder:
+    """Finds inputs in the data, and collects the columns that the job must map."""
 
     def __init__(self, rows: list[Row], has_target: bool) -> None:
         self._rows, self._has_target = rows, has_target
@@ -93,7 +93,10 @@ class Sources:
         return None
 
     def by_name(self, name: str, after_target: bool = True) -> MappedValue | None:
-        """A column of the very name outranks an output of the other generation's name."""
+        """The input that has this name.
+
+        A column of the very name outranks an output of the other generation's name.
+        """
         column = self.column_for(name)
         outputs = [name] if column == name else list(filter(None, (name, _OTHER_NAMES.get(name))))
         source = MappedValue(column, tuple(outputs) if self._has_target and after_target else ())
@@ -121,11 +124,11 @@ class Sources:
 
 
 @dataclass(frozen=True)
-class Feed:
-    """The inputs of one evaluator, or of the target."""
+class InputMapping:
+    """The `column_mapping` of one evaluator, or of the target, with its defaults."""
 
     who: str
-    sources: Sources
+    sources: InputFinder
     own: Mapping[str, tuple[Any, str]]
     default: Mapping[str, tuple[Any, str]]
     """Each of the two holds an input's reference, and where that was written."""
@@ -149,7 +152,10 @@ class Feed:
         return found
 
     def refuse_others(self, inputs: Collection[str]) -> None:
-        """Azure's own samples map inputs that an evaluator does not take, so those pass."""
+        """Refuse a mapping of an unknown input.
+
+        Azure's own samples map inputs that an evaluator does not take, so those pass.
+        """
         for name, (_, where) in self.own.items():
             if name not in inputs and current_name(name) not in FIELDS:
                 raise JobError(f"{where} maps no input. {alternatives(name, inputs, 'inputs')}")
@@ -159,19 +165,22 @@ class Feed:
         return next((m[n] for m in (self.own, self.default) for n in names if n in m), None)
 
 
-def feeds(config: Mapping[str, Any], aliases: Collection[str], sources: Sources) -> dict[str, Feed]:
+def input_mappings(
+    config: Mapping[str, Any], aliases: Collection[str], sources: InputFinder
+) -> dict[str, InputMapping]:
+    """Each evaluator's mapping, by its alias."""
     for alias in config.keys() - {DEFAULT, *aliases}:
         listed = alternatives(alias, [*aliases, DEFAULT], "names")
         raise JobError(f"evaluator_config names '{alias}', which is no evaluator. {listed}")
     default = _mapping(config, DEFAULT)
     return {
-        alias: Feed(f"The evaluator '{alias}'", sources, _mapping(config, alias), default)
+        alias: InputMapping(f"The evaluator '{alias}'", sources, _mapping(config, alias), default)
         for alias in aliases
     }
 
 
 def _mapping(config: Mapping[str, Any], alias: str) -> dict[str, tuple[Any, str]]:
-    """The older SDK has no `column_mapping` level."""
+    """One alias's references. The older SDK has no `column_mapping` level."""
     given, where = config.get(alias) or {}, f"evaluator_config.{alias}"
     if isinstance(given, Mapping) and "column_mapping" in given:
         for key in given.keys() - {"column_mapping"}:

@@ -21,6 +21,8 @@ FLAGGED_FROM = 0.5
 
 @dataclass(frozen=True)
 class Measure:
+    """One score of a built-in evaluator."""
+
     key: str
     """What its output keys start with."""
     metric: str
@@ -33,7 +35,10 @@ class Measure:
         return (*self.required, *self.optional)
 
     def outputs(self, outcome: Outcome, threshold: float) -> dict[str, Any]:
-        """A failed row has NaN for its score and verdict, as in Azure, and says why."""
+        """Azure's keys for one outcome.
+
+        A failed row has NaN for its score and verdict, as in Azure, and says why.
+        """
         failure, value = outcome.get("failure"), outcome.get("value", math.nan)
         reason = f"{failure['kind']}: {failure['message']}" if failure else None
         said = {f"{self.key}_reason": reason or outcome.get("explanation")}

@@ -41,7 +41,7 @@ _KEY_VARIABLES = {"azure": "AZURE_OPENAI_API_KEY", "openai": "OPENAI_API_KEY"}
 
 
 @dataclass(frozen=True)
-class Connection:
+class JudgeConnection:
     """An evaluator's judge. With no block, it is the deployment that the environment names."""
 
     block: Mapping[str, Any] = field(default_factory=dict)
@@ -67,12 +67,15 @@ class Connection:
             raise JobError(f"model_config.api_key must be text, not a {type(key).__name__}.")
         return cls(_block(given), key)
 
-    def overridden(self, judge: JudgeChoice | None) -> "Connection":
-        """A judge that names a provider stands alone. Any other only adds settings, such as rpm."""
+    def overridden(self, judge: JudgeChoice | None) -> "JudgeConnection":
+        """The judge with another laid over it.
+
+        A judge that names a provider stands alone. Any other only adds settings, such as rpm.
+        """
         block = model_block(judge) if isinstance(judge, str) else judge or {}
         if "provider" in block:
-            return Connection.of(block)
-        return Connection({**self.block, **block}, self.key)
+            return JudgeConnection.of(block)
+        return JudgeConnection({**self.block, **block}, self.key)
 
     @property
     def is_named(self) -> bool:

@@ -1,4 +1,4 @@
-"""One call of a vendor's `evaluate`: where its job runs, and what the job borrows meanwhile."""
+"""One call of a vendor's `evaluate`: where its job runs, and what lasts only for the call."""
 
 import os
 import shutil
@@ -15,7 +15,10 @@ from steelyard.core.values import Row
 
 
 class SdkCall:
-    """The SDKs write nothing unasked, so without `output` the run's folder is a temporary one."""
+    """A context that runs the jobs of one call.
+
+    The SDKs write nothing unasked, so without `output` the run's folder is a temporary one.
+    """
 
     def __init__(
         self,
@@ -28,18 +31,18 @@ class SdkCall:
             raise JobError(f"beam_options is a list of flags, such as {beam_options.split()}.")
         self._output, self._workers = output, workers
         self._beam_options, self._progress = beam_options, progress
-        self._borrowed = ExitStack()
+        self._cleanups = ExitStack()
         self._variables: dict[str, str] = {}
         self.run_dir: str | None = None
         """The last run's folder, if it is kept."""
 
     def __enter__(self) -> Self:
         self.prefix = os.fspath(self._output or tempfile.mkdtemp(prefix="steelyard-"))
-        self._is_in_place = self._workers is None and not self._beam_options
+        self._runs_in_process = self._workers is None and not self._beam_options
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._borrowed.close()
+        self._cleanups.close()
         if self._output:
             return
         if error and any(Path(self.prefix).glob("evaluation_*")):
@@ -49,19 +52,22 @@ class SdkCall:
         else:
             shutil.rmtree(self.prefix, ignore_errors=True)
 
-    def carry(self, function: Function) -> Function:
+    def function_for_job(self, function: Function) -> Function:
         """The function for a job to hold. Only workers that the user asked for get a copy."""
-        if not self._is_in_place:
+        if not self._runs_in_process:
             return function
         self._workers = 1
-        return self._borrowed.enter_context(held(function))
+        return self._cleanups.enter_context(held(function))
 
     def variable_for(self, key: str) -> str:
-        """A job is stored, so it cannot hold a key: it names a variable that lasts for the call."""
+        """The name of an environment variable that holds an API key.
+
+        A job is stored, so it cannot hold a key: it names a variable that lasts for the call.
+        """
         if key not in self._variables:
             name = self._variables[key] = f"STEELYARD_KEY_{uuid.uuid4().hex.upper()}"
             os.environ[name] = key
-            self._borrowed.callback(os.environ.pop, name)
+            self._cleanups.callback(os.environ.pop, name)
         return self._variables[key]
 
     def run(self, dataset: Any, **job: Any) -> list[Row]:

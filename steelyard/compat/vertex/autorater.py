@@ -19,7 +19,10 @@ _VERTEX_NAMES = {"samples": "sampling_count", "flip": "flip_enabled"}
 
 @dataclass(kw_only=True)
 class AutoraterConfig:
-    """What is left as None has Vertex's default: four samples, and flipping."""
+    """The judge's settings.
+
+    What is left as None has Vertex's default: four samples, and flipping.
+    """
 
     autorater_model: str | None = None
     sampling_count: int | None = None
@@ -66,7 +69,10 @@ def judge_blocks(
 
 
 def _sampling(rater: Autorater, pairwise: bool, base: Block) -> Block:
-    """What the judge block says outranks Vertex's defaults, but not an autorater's own word."""
+    """The sampling settings.
+
+    What the judge block says outranks Vertex's defaults, but not an autorater's own word.
+    """
     own = {
         key: base[key]
         for key, name in _VERTEX_NAMES.items()

@@ -25,7 +25,10 @@ _TAKEN_BY_GENERATING = {"history", "latency", "truncated", "baseline_latency", "
 
 
 class MissingKeyError(JobError, KeyError):
-    """Where the SDK raises a KeyError for some missing columns, and a ValueError for others."""
+    """A missing column.
+
+    The SDK raises a KeyError for some missing columns, and a ValueError for others.
+    """
 
     def __str__(self) -> str:
         return str(self.args[0])
@@ -70,7 +73,10 @@ def _is_json(cells: list[Any]) -> bool:
 
 
 def with_prompts(frame: "pandas.DataFrame", template: str | PromptTemplate) -> "pandas.DataFrame":
-    """A row that lacks a variable gets no prompt, rather than one that says "nan"."""
+    """The rows with prompts from a template.
+
+    A row that lacks a variable gets no prompt, rather than one that says "nan".
+    """
     text = str(template)
     for name in sorted(PromptTemplate(text).variables.difference(frame.columns)):
         listed = alternatives(name, map(str, frame.columns), "columns")
@@ -85,7 +91,7 @@ def with_prompts(frame: "pandas.DataFrame", template: str | PromptTemplate) -> "
 
 
 def usable_mapping(mapping: Mapping[str, str], frame: "pandas.DataFrame") -> dict[str, str]:
-    """As in the SDK, a column keeps its own name."""
+    """The column mapping, checked. As in the SDK, a column keeps its own name."""
     for name, column in mapping.items():
         if name in frame.columns and column != name:
             warn(
@@ -96,7 +102,9 @@ def usable_mapping(mapping: Mapping[str, str], frame: "pandas.DataFrame") -> dic
 
 
 @dataclass(frozen=True)
-class Columns:
+class TaskColumns:
+    """The columns of a task: the DataFrame's, and those that will be generated."""
+
     frame: "pandas.DataFrame"
     mapping: Mapping[str, str]
     generated: Collection[str]
@@ -109,7 +117,7 @@ class Columns:
         return {name: f"{name} (input)" if plain_name(name) in hidden else name for name in names}
 
     def rows(self, literal: Collection[str]) -> list[Row]:
-        """The `literal` variables are filled with themselves."""
+        """The job's rows. The `literal` variables are filled with themselves."""
         if not self.frame.columns.is_unique:
             raise JobError("The dataset has two columns of one name. Rename one.")
         stored, constants = self.stored, {name: f"{{{name}}}" for name in literal}
@@ -119,23 +127,23 @@ class Columns:
             frame[name] = frame[name].astype(object).map(str, na_action="ignore")
         return [row | constants for row in frame.to_dict("records")]
 
-    def feed(self, metric: Metric) -> tuple[dict[str, str], list[str]]:
+    def mapping_for(self, metric: Metric) -> tuple[dict[str, str], list[str]]:
         """A metric's `columns`, and the variables that are text to Vertex and name no column."""
         traits, stored, fields = metric.traits, self.stored, metric.traits.fields_read
         named = {field: self.mapping.get(field, field) for field in fields}
         columns = {field: stored[name] for field, name in named.items() if name in stored}
-        unfed = [
+        unmapped = [
             field
             for field in fields
             if field not in columns
             and (field in traits.fields or field in self.mapping)
             and (field in self.mapping or traits.fallbacks.get(field) not in columns)
         ]
-        for field in unfed:
+        for field in unmapped:
             if field.isascii() or field in self.mapping:
                 raise MissingKeyError(
                     f"The metric '{metric.name}' needs the column '{named[field]}'. Add it, or map "
                     f"'{field}' in metric_column_mapping. "
                     + alternatives(named[field], stored, "columns")
                 )
-        return {field: column for field, column in columns.items() if field != column}, unfed
+        return {field: column for field, column in columns.items() if field != column}, unmapped

@@ -10,13 +10,13 @@ from steelyard.compat.common.call import SdkCall
 from steelyard.compat.vertex import dataset as datasets
 from steelyard.compat.vertex import experiments, translation
 from steelyard.compat.vertex.autorater import JudgeChoice, as_autorater, judge_blocks
-from steelyard.compat.vertex.dataset import Columns, MissingKeyError
+from steelyard.compat.vertex.dataset import MissingKeyError, TaskColumns
 from steelyard.compat.vertex.functions import generate_block, model_name
-from steelyard.compat.vertex.metrics.base import Judged, Metric
+from steelyard.compat.vertex.metrics.base import Metric, ModelBasedMetric
 from steelyard.compat.vertex.project import current_experiment
 from steelyard.compat.vertex.prompt_template import PromptTemplate
 from steelyard.compat.vertex.result import EvalResult, result_of
-from steelyard.compat.vertex.translation import Translated
+from steelyard.compat.vertex.translation import TranslatedMetric
 from steelyard.compat.vertex.upload import table_location, upload
 from steelyard.compat.vertex_settings import Block
 from steelyard.core.batch import BASELINE, RESPONSE
@@ -153,7 +153,7 @@ class EvalTask:
         prompt_template: str | PromptTemplate | None,
         chosen: Mapping[str, str | None],
         models: Mapping[str, Any],
-    ) -> Columns:
+    ) -> TaskColumns:
         frame, mapping = self.dataset, dict(self._mapping)
         if frame.empty:
             raise JobError("The dataset has no rows.")
@@ -174,11 +174,11 @@ class EvalTask:
                 )
             if "prompt" not in frame.columns:
                 raise MissingKeyError(f"{argument} needs a 'prompt' column or a prompt_template.")
-        return Columns(frame, mapping, list(models))
+        return TaskColumns(frame, mapping, list(models))
 
     def _blocks(
         self,
-        metrics: list[Translated],
+        metrics: list[TranslatedMetric],
         judge: JudgeChoice | None,
         qps: float | None,
         retry_timeout: float,
@@ -199,6 +199,8 @@ class EvalTask:
             "dataset_uri": self._dataset_uri,
         }
         rubrics = {
-            str(m): m.rubric.description for m in metrics if isinstance(m, Judged) and m.rubric
+            str(m): m.rubric.description
+            for m in metrics
+            if isinstance(m, ModelBasedMetric) and m.rubric
         }
         return {key: name for key, name in names.items() if name} | {"metric_descriptions": rubrics}

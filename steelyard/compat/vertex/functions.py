@@ -1,4 +1,7 @@
-"""A `model` and a `CustomMetric`, as what a job takes."""
+"""A `model` and a `CustomMetric`, as what a job takes.
+
+The names of these classes and their fields are part of a function's hash, and so of stored runs.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,7 +30,7 @@ def generate_block(model: Any, where: str, retry_timeout: float, call: SdkCall) 
     elif not callable(model):
         kind = type(model).__name__
         raise JobError(f"{where} is a {kind}. Give a model's name, or a function of the prompt.")
-    function = _Responder(where, call.carry(model))
+    function = _Responder(where, call.function_for_job(model))
     return {"function": function, "concurrency": _MODEL_CALLS_AT_ONCE, **patience}
 
 
@@ -39,7 +42,10 @@ def model_name(model: Any) -> str | None:
 
 @dataclass(frozen=True)
 class _TextOf:
-    """A `GenerativeModel` is called itself, so that all its settings hold."""
+    """Gives a model's text for a prompt.
+
+    A `GenerativeModel` is called itself, so that all its settings hold.
+    """
 
     model: Any
 
@@ -49,7 +55,10 @@ class _TextOf:
 
 @dataclass(frozen=True)
 class _Responder(Adapter):
-    """The user's function takes the prompt by position, whatever it calls it."""
+    """A `model` as a job's generator.
+
+    The user's function takes the prompt by position, whatever it calls it.
+    """
 
     function: Function
 
@@ -59,7 +68,10 @@ class _Responder(Adapter):
 
 @dataclass(frozen=True)
 class CustomMetricAdapter(Adapter):
-    """A `CustomMetric`'s function takes one dict, under the dataset's own column names."""
+    """A `CustomMetric` as a Python metric.
+
+    A `CustomMetric`'s function takes one dict, under the dataset's own column names.
+    """
 
     function: Function
     stored: Mapping[str, str]

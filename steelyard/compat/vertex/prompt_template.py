@@ -7,7 +7,7 @@ from steelyard.core.template import fill, variables
 
 
 class PromptTemplate:
-    """`{name}` is a variable, and every other brace is text."""
+    """A prompt with variables. `{name}` is a variable, and every other brace is text."""
 
     def __init__(self, template: str) -> None:
         self.template = str(template)

@@ -9,7 +9,7 @@ from steelyard.compat.common.functions import RETURNED
 from steelyard.compat.common.rows import Outcome, failure_note, warn
 from steelyard.compat.vertex.dataset import MissingKeyError
 from steelyard.compat.vertex.functions import NO_SCORE
-from steelyard.compat.vertex.translation import Translated
+from steelyard.compat.vertex.translation import TranslatedMetric
 from steelyard.core.batch import RESPONSE
 from steelyard.core.values import Row
 
@@ -21,6 +21,8 @@ _FAILED = "Error"
 
 @dataclass
 class EvalResult:
+    """What `EvalTask.evaluate` gives."""
+
     summary_metrics: dict[str, float]
     metrics_table: "pandas.DataFrame"
     metadata: dict[str, str] | None = None
@@ -33,7 +35,7 @@ class EvalResult:
 def result_of(
     frame: "pandas.DataFrame",
     rows: list[Row],
-    metrics: Sequence[Translated],
+    metrics: Sequence[TranslatedMetric],
     generated: Collection[str],
 ) -> EvalResult:
     import pandas
@@ -62,7 +64,7 @@ def result_of(
     return EvalResult(summary, table, failures=failures)
 
 
-def _columns(metric: Translated, outcomes: list[Outcome]) -> dict[str, list[Any]]:
+def _columns(metric: TranslatedMetric, outcomes: list[Outcome]) -> dict[str, list[Any]]:
     scores = {"score": [math.nan if "failure" in one else one["value"] for one in outcomes]}
     if metric.kind == "computed":
         return scores
@@ -77,7 +79,10 @@ def _columns(metric: Translated, outcomes: list[Outcome]) -> dict[str, list[Any]
 
 
 def _summary(columns: dict[str, list[Any]]) -> dict[str, float]:
-    """As in Vertex, win rates are of all rows, failed ones too, and a mean is of scored rows."""
+    """`summary_metrics`.
+
+    As in Vertex, win rates are of all rows, failed ones too, and a mean is of scored rows.
+    """
     import pandas
 
     if "score" in columns:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from steelyard.compat.common.call import SdkCall
-from steelyard.compat.vertex.dataset import Columns
+from steelyard.compat.vertex.dataset import TaskColumns
 from steelyard.compat.vertex.functions import CustomMetricAdapter
 from steelyard.compat.vertex.metrics import CustomMetric, PairwiseMetric, Rouge
-from steelyard.compat.vertex.metrics.base import BuiltIn, Judged, Metric
+from steelyard.compat.vertex.metrics.base import BuiltInMetric, Metric, ModelBasedMetric
 from steelyard.compat.vertex_settings import Block, computed_block
 from steelyard.core.errors import JobError
 from steelyard.core.model_settings import Judge
@@ -23,7 +23,9 @@ _ANY_JUDGE = Judge(provider="vertex")
 
 
 @dataclass(frozen=True)
-class Translated:
+class TranslatedMetric:
+    """One of a task's metrics as a job's metric block."""
+
     block: Block
     """All but its judge."""
     kind: Kind
@@ -49,7 +51,10 @@ def checked(metrics: Any) -> list[str | Metric]:
 
 
 def baseline_model_of(metrics: Sequence[str | Metric]) -> Any:
-    """A pairwise metric that names none is given the others' responses."""
+    """The task's one baseline model.
+
+    A pairwise metric that names none is given the others' responses.
+    """
     pairwise = [m for m in metrics if isinstance(m, PairwiseMetric)]
     models = [m.baseline_model for m in pairwise if m.baseline_model is not None]
     if any(model != models[0] for model in models):
@@ -57,8 +62,10 @@ def baseline_model_of(metrics: Sequence[str | Metric]) -> Any:
     return models[0] if models else None
 
 
-def translate(metrics: Sequence[str | Metric], columns: Columns, call: SdkCall) -> list[Translated]:
-    """In the order of the table's columns: custom metrics first."""
+def translate(
+    metrics: Sequence[str | Metric], columns: TaskColumns, call: SdkCall
+) -> list[TranslatedMetric]:
+    """The metrics as blocks, in the order of the table's columns: custom metrics first."""
     is_shared = sum(str(metric) == "rouge" for metric in metrics) > 1
     names = [m.full_name if is_shared and isinstance(m, Rouge) else str(m) for m in metrics]
     for name, count in Counter(names).items():
@@ -68,16 +75,24 @@ def translate(metrics: Sequence[str | Metric], columns: Columns, call: SdkCall) 
     return sorted(each, key=lambda metric: metric.kind != "custom")
 
 
-def _translated(metric: str | Metric, name: str, columns: Columns, call: SdkCall) -> Translated:
+def _translated(
+    metric: str | Metric, name: str, columns: TaskColumns, call: SdkCall
+) -> TranslatedMetric:
     if isinstance(metric, CustomMetric):
-        function = CustomMetricAdapter(name, call.carry(metric.metric_function), columns.stored)
-        return Translated({"name": name, "type": "python", "function": function}, "custom")
-    own = metric.block if isinstance(metric, BuiltIn | Judged) else computed_block(name)
+        function = CustomMetricAdapter(
+            name, call.function_for_job(metric.metric_function), columns.stored
+        )
+        return TranslatedMetric({"name": name, "type": "python", "function": function}, "custom")
+    own = (
+        metric.block
+        if isinstance(metric, BuiltInMetric | ModelBasedMetric)
+        else computed_block(name)
+    )
     block = own | {"name": name}
     [built] = build_metrics([block], _ANY_JUDGE)
-    block["columns"], literal = columns.feed(built)
+    block["columns"], literal = columns.mapping_for(built)
     if not isinstance(built, JudgedMetric):
-        return Translated(block, "computed")
+        return TranslatedMetric(block, "computed")
     kind: Kind = "pairwise" if built.traits.kind == "pairwise" else "pointwise"
-    config = metric.autorater_config if isinstance(metric, Judged) else None
-    return Translated(block, kind, config, literal)
+    config = metric.autorater_config if isinstance(metric, ModelBasedMetric) else None
+    return TranslatedMetric(block, kind, config, literal)

@@ -43,5 +43,5 @@ def upload(result: EvalResult, location: Location, about: Mapping[str, Any]) -> 
 
 
 def _inert(cell: Any) -> Any:
-    """A spreadsheet would run a model's `=...` as a formula."""
+    """A cell made safe. A spreadsheet would run a model's `=...` as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -5,8 +5,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from steelyard.compat.vertex_api.export import Column, Export
-from steelyard.compat.vertex_api.specs import Metric
+from steelyard.compat.vertex_api.export import Export, ExportColumn
+from steelyard.compat.vertex_api.specs import RequestMetric
 from steelyard.compat.vertex_api.wire import Document, refused
 from steelyard.compat.vertex_settings import DEFAULT_JUDGE, Autorater, Block
 from steelyard.core.job import Names
@@ -33,16 +33,20 @@ class OutputConfig(Settings):
     gcs_destination: GcsDestination
 
 
-class Translation(NamedTuple):
+class TranslatedRequest(NamedTuple):
+    """A request's job, and what writes its result files."""
+
     document: Document
     """As a job file would have it."""
     export: Export
 
 
 class DatasetRequest(Settings):
+    """The body of an `EvaluateDataset` request."""
+
     location: str | None = None
     dataset: DatasetSource
-    metrics: list[Metric] = Field(min_length=1, max_length=MOST_METRICS)
+    metrics: list[RequestMetric] = Field(min_length=1, max_length=MOST_METRICS)
     output_config: OutputConfig
     autorater_config: Autorater = Autorater()
 
@@ -54,19 +58,22 @@ class DatasetRequest(Settings):
     def prefix(self) -> str:
         return self.output_config.gcs_destination.output_uri_prefix
 
-    def translated(self, base_judge: Mapping[str, Any] = DEFAULT_JUDGE) -> Translation:
+    def translated(self, base_judge: Mapping[str, Any] = DEFAULT_JUDGE) -> TranslatedRequest:
         judge = self.autorater_config.judge(base_judge)
         blocks = _named_apart([m.block(self.autorater_config, judge) for m in self.metrics])
         columns = tuple(
-            Column(block["name"], metric.spec.RESULT, tuple(metric.aggregation_metrics))
+            ExportColumn(block["name"], metric.spec.RESULT, tuple(metric.aggregation_metrics))
             for metric, block in zip(self.metrics, blocks, strict=True)
         )
         job = {"dataset": {"uris": self.uris}, "metrics": blocks, "judge": judge}
-        return Translation(job | {"output": self.prefix}, Export(columns))
+        return TranslatedRequest(job | {"output": self.prefix}, Export(columns))
 
 
 def _named_apart(blocks: list[Block]) -> list[Block]:
-    """A request's metrics have no names, and may be of one kind."""
+    """Give each metric a name of its own.
+
+    A request's metrics have no names, and may be of one kind.
+    """
     named: dict[str, Block] = {}
     for block in blocks:
         name, count = block["name"], 1

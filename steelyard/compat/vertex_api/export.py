@@ -59,13 +59,18 @@ def result_of(score: Mapping[str, Any]) -> Document:
     return verdict | ({"explanation": score["explanation"]} if "explanation" in score else {})
 
 
-class Column(NamedTuple):
+class ExportColumn(NamedTuple):
+    """One metric in the result files."""
+
     metric: str
     result_key: str
     aggregations: tuple[str, ...]
 
     def cell(self, score: Mapping[str, Any]) -> Document:
-        """A failed row keeps its place, and its key for readers that index by it."""
+        """A row's result.
+
+        A failed row keeps its place, and its key for readers that index by it.
+        """
         if not (failure := score.get("failure")):
             return {self.result_key: result_of(score)}
         error = ApiError.of_row(Failure(FailureKind(failure["kind"]), failure["message"]))
@@ -89,10 +94,15 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Export:
-    columns: tuple[Column, ...]
+    """Writes a run's result files."""
+
+    columns: tuple[ExportColumn, ...]
 
     def __call__(self, run: RunFolder) -> None:
-        """Holds one file of rows in memory, and eight bytes for each score to aggregate."""
+        """Write the files.
+
+        Holds one file of rows in memory, and eight bytes for each score to aggregate.
+        """
         from steelyard.results.stored.run import StoredRun
 
         scored = {column.metric: array("d") for column in self.columns if column.aggregations}
@@ -113,7 +123,10 @@ class Export:
         (run.root / AGGREGATIONS_FILE).write(_lines(aggregated))
 
     def catch_up(self, run_dir: str) -> None:
-        """For a run that had finished already: aggregations are no part of what makes a job."""
+        """Write the files if they are out of date.
+
+        For a run that had finished already: aggregations are no part of what makes a job.
+        """
         run = RunFolder(Location.parse(run_dir))
         wanted = [
             (name, column.result_key) for column in self.columns for name in column.aggregations

@@ -167,19 +167,24 @@ class _Request(Settings):
 
     location: str | None = None
     autorater_config: Autorater = Autorater()
-    metrics: list[specs.Metric] = Field([], max_length=1)
+    metrics: list[specs.RequestMetric] = Field([], max_length=1)
     instance: _Instance | None = None
     metric_sources: Annotated[None, refused("Give the metric itself, under metrics.")] = None
 
 
 class Instances(NamedTuple):
+    """A request's metric and its rows."""
+
     scoring: Scoring
     rows: list[Row]
     wrap: Callable[[list[Document]], Document]
     """From each row's result to the response."""
 
     def response(self, scores: Scores) -> Document:
-        """One failure fails the call: Google's types would read an absent score as 0."""
+        """The response to a request.
+
+        One failure fails the call: Google's types would read an absent score as 0.
+        """
         for index, failure in sorted(scores.failures.items()):
             raise ApiError.of_row(failure, f"instances.{index}: " if len(self.rows) > 1 else "")
         values = enumerate(scores.values.tolist())
@@ -234,7 +239,10 @@ def _learned(call: _Call, spec: type[_CometSpec], block_of: Callable[..., Block]
 
 
 def _built_in_rubric(call: _Call) -> Instances:
-    """Some of these instances have no place for the prompt, which our rubrics show."""
+    """The instances of a request for a built-in rubric.
+
+    Some of these instances have no place for the prompt, which our rubrics show.
+    """
     _, texts = call.one(_RubricSpec, _Texts)
     sampling = call.autorater.sampling(pairwise=call.kind.startswith("pairwise_"))
     stand_in = {"prompt": _NO_PROMPT} if call.kind in ("coherence", "safety") else {}
@@ -284,7 +292,7 @@ _READERS: dict[str, Callable[[_Call], Instances]] = {
 
 
 def read_instances(body: Mapping[str, Any], base_judge: Mapping[str, Any]) -> Instances:
-    """`body` is in snake case."""
+    """Read a request. `body` is in snake case."""
     inputs = [key for key in body if key.endswith("_input")]
     request = _Request.parse({key: value for key, value in body.items() if key not in inputs})
     autorater = request.autorater_config

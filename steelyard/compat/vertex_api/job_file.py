@@ -15,7 +15,9 @@ _OWN_KEYS = {"output_config", "autorater_config", "gcs_source", "bigquery_source
 def as_job_file(
     document: Mapping[str, Any], output: str | None
 ) -> tuple[Document, "Export | None"]:
-    """`document` is from `read_job_file`. Any but a request stays as it is, and exports nothing.
+    """The job file for a document, and its export.
+
+    `document` is from `read_job_file`. Any but a request stays as it is, and exports nothing.
 
     `output` is the flag that will override it.
     """

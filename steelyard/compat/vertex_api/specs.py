@@ -32,6 +32,8 @@ _NO_RUBRICS = refused("Write the rubric into metric_prompt_template.")
 
 
 class Spec(Settings):
+    """The base of the API's metric specs."""
+
     RESULT: ClassVar[str]
     """The key of its result in the output files."""
 
@@ -162,7 +164,9 @@ class Metadata(Settings):
     other_metadata: dict[str, Any] = {}
 
 
-class Metric(Settings):
+class RequestMetric(Settings):
+    """An entry of a request's `metrics`."""
+
     exact_match_spec: ExactMatchSpec | None = None
     bleu_spec: BleuSpec | None = None
     rouge_spec: RougeSpec | None = None

@@ -45,6 +45,8 @@ _STATUS_OF_FAILURE = {
 
 
 class ApiError(Exception):
+    """An error in the shape that Google's clients read."""
+
     def __init__(self, status: Status, message: str, http_code: int | None = None) -> None:
         super().__init__(message)
         self.status = status
@@ -68,7 +70,10 @@ class ApiError(Exception):
         return {"error": {"code": self.http_code, "message": str(self), "status": self.status.name}}
 
     def as_status(self) -> Document:
-        """As it stands inside an operation or a result, where the code is gRPC's."""
+        """The error as a `google.rpc.Status`.
+
+        That is its form inside an operation or a result, where the code is gRPC's.
+        """
         return {"code": self.status.value[0], "message": str(self)}
 
 
@@ -88,7 +93,7 @@ def parse_object(text: bytes | str, name: str) -> Document:
 
 
 def snake(key: str) -> str:
-    """Google's Python types add an underscore to `type`, `min` and `max`."""
+    """A key in snake case. Google's Python types add an underscore to `type`, `min` and `max`."""
     return re.sub(r"(?<=[a-z0-9])([A-Z])", lambda upper: f"_{upper[1].lower()}", key).rstrip("_")
 
 
@@ -113,7 +118,10 @@ def in_snake_case(value: Any, is_map: bool = False) -> Any:
 
 
 def one_of(numbers: Mapping[str, int], optional: bool = False) -> BeforeValidator:
-    """Gives an enum's name. An optional one's 0, whose name ends in UNSPECIFIED, gives None."""
+    """A validator for an enum.
+
+    Gives an enum's name. An optional one's 0, whose name ends in UNSPECIFIED, gives None.
+    """
 
     def name_of(given: Any) -> str | None:
         if optional and (str(given) == "0" or str(given).endswith("_UNSPECIFIED")):
@@ -132,7 +140,10 @@ def numbered(names: Iterable[str]) -> dict[str, int]:
 
 
 def refused(reason: str) -> BeforeValidator:
-    """For a field of the API that we cannot honour. Its default value asks for nothing."""
+    """A validator that refuses any value.
+
+    For a field of the API that we cannot honour. Its default value asks for nothing.
+    """
 
     def refuse(given: Any) -> None:
         if given not in (False, "", []):

@@ -20,7 +20,10 @@ _OPTIONAL = (
 
 
 def import_lean_beam() -> None:
-    """Beam lacks its connectors from then on. The libraries themselves can still be imported."""
+    """Import Beam without its connectors' libraries.
+
+    Beam lacks its connectors from then on. The libraries themselves can still be imported.
+    """
     if "apache_beam" in sys.modules:
         return
     hidden = [name for name in _OPTIONAL if name not in sys.modules]

@@ -18,6 +18,8 @@ _SECONDS_TO_EXIT = 1.0
 
 
 class InProcess(Runner):
+    """Runs the graph in the calling process."""
+
     def __init__(self, flags: Sequence[str], owns_process: bool) -> None:
         self._flags, self._owns_process = flags, owns_process
 

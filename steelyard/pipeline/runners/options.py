@@ -17,6 +17,8 @@ class _Parser(argparse.ArgumentParser):
 
 @dataclass(frozen=True)
 class BeamOptions:
+    """Beam's flags, with the runner and the number of workers picked out."""
+
     runner: str | None
     """Its short name in lower case, such as `dask`. None for this machine."""
     given_runner: str | None
@@ -26,7 +28,10 @@ class BeamOptions:
 
     @classmethod
     def parse(cls, flags: Sequence[str]) -> Self:
-        """Importing Beam takes most of a second, so it is left alone if the flags allow."""
+        """Split the flags.
+
+        Importing Beam takes most of a second, so it is left alone if the flags allow.
+        """
         if isinstance(flags, str):
             raise JobError('Give the Beam options as a list, such as ["--runner=DaskRunner"].')
         parser = _Parser(add_help=False, allow_abbrev=False)
@@ -62,7 +67,7 @@ class BeamOptions:
 
 
 def starts_no_job(flags: Sequence[str]) -> bool:
-    """Dataflow then only checks or stores the graph, so there is nothing to wait for."""
+    """Whether Dataflow only checks or stores the graph, so that there is nothing to wait for."""
     return any(flag.partition("=")[0] in ("--dry_run", "--template_location") for flag in flags)
 
 

@@ -10,6 +10,8 @@ from steelyard.core.errors import JobError
 
 
 class Metric:
+    """The base of Vertex's metric classes."""
+
     def __init__(self, name: str) -> None:
         if not (isinstance(name, str) and name):
             raise JobError(f"A metric's name must be text, not {name!r}.")
@@ -19,7 +21,7 @@ class Metric:
         return self.metric_name
 
 
-class BuiltIn(Metric):
+class BuiltInMetric(Metric):
     """One of our computed metrics, with its options."""
 
     def __init__(self, block: Block, name: str | None = None) -> None:
@@ -27,7 +29,9 @@ class BuiltIn(Metric):
         self.block = block
 
 
-class Judged(Metric):
+class ModelBasedMetric(Metric):
+    """The base of the metrics that ask a judge."""
+
     KIND: ClassVar[str]
 
     def __init__(

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from steelyard.compat.vertex.metrics.base import BuiltIn, Metric
+from steelyard.compat.vertex.metrics.base import BuiltInMetric, Metric
 from steelyard.compat.vertex_settings import computed_block, rouge_block
 from steelyard.core.errors import JobError
 
 
 class CustomMetric(Metric):
-    """`metric_function` takes a row as a dict, and returns a dict with the score under `name`."""
+    """A function of the user's as a metric.
+
+    `metric_function` takes a row as a dict, and returns a dict with the score under `name`.
+    """
 
     def __init__(
         self, name: str, metric_function: Callable[[dict[str, Any]], Mapping[str, Any]]
@@ -21,7 +24,7 @@ class CustomMetric(Metric):
         self.name, self.metric_function = name, metric_function
 
 
-class Rouge(BuiltIn):
+class Rouge(BuiltInMetric):
     def __init__(
         self, *, rouge_type: str, use_stemmer: bool = False, split_summaries: bool = False
     ) -> None:
@@ -37,7 +40,7 @@ class Rouge(BuiltIn):
         return "_".join([self.block["type"], *options])
 
 
-class TrajectorySingleToolUse(BuiltIn):
+class TrajectorySingleToolUse(BuiltInMetric):
     def __init__(self, tool_name: str) -> None:
         super().__init__(computed_block("trajectory_single_tool_use", tool_name=tool_name))
         self.tool_name = tool_name

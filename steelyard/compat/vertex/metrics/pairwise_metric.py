@@ -2,14 +2,17 @@
 
 from typing import Any
 
-from steelyard.compat.vertex.metrics.base import Judged
+from steelyard.compat.vertex.metrics.base import ModelBasedMetric
 from steelyard.compat.vertex.prompt_template import PromptTemplate
 
 __all__ = ["PairwiseMetric"]
 
 
-class PairwiseMetric(Judged):
-    """`baseline_model` takes the same forms as the `model` of `EvalTask.evaluate`."""
+class PairwiseMetric(ModelBasedMetric):
+    """A judge's choice between two responses.
+
+    `baseline_model` takes the same forms as the `model` of `EvalTask.evaluate`.
+    """
 
     KIND = "pairwise"
 

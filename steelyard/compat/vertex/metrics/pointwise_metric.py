@@ -2,15 +2,18 @@
 
 from typing import Any
 
-from steelyard.compat.vertex.metrics.base import BuiltIn, Judged
+from steelyard.compat.vertex.metrics.base import BuiltInMetric, ModelBasedMetric
 from steelyard.compat.vertex.prompt_template import PromptTemplate
 from steelyard.compat.vertex_settings import COMET_VERSION, comet_block, metricx_block
 
 __all__ = ["Comet", "MetricX", "PointwiseMetric"]
 
 
-class PointwiseMetric(Judged):
-    """`scale` is ours: the lowest and highest score, which the local judge needs to know."""
+class PointwiseMetric(ModelBasedMetric):
+    """A judge's rating of one response.
+
+    `scale` is ours: the lowest and highest score, which the local judge needs to know.
+    """
 
     KIND = "pointwise"
 
@@ -28,8 +31,11 @@ class PointwiseMetric(Judged):
         super().__init__(metric, metric_prompt_template, *settings, scale=scale)
 
 
-class Comet(BuiltIn):
-    """The model has no input for the languages. `model` is ours: a hub name or a folder."""
+class Comet(BuiltInMetric):
+    """COMET, for translations.
+
+    The model has no input for the languages. `model` is ours: a hub name or a folder.
+    """
 
     def __init__(
         self,
@@ -44,8 +50,11 @@ class Comet(BuiltIn):
         self.source_language, self.target_language = source_language, target_language
 
 
-class MetricX(BuiltIn):
-    """The model has no input for the languages. `model` is ours: a hub name or a folder."""
+class MetricX(BuiltInMetric):
+    """MetricX, for translations.
+
+    The model has no input for the languages. `model` is ours: a hub name or a folder.
+    """
 
     def __init__(
         self,

@@ -63,20 +63,23 @@ class RubricTemplate(PromptTemplate):
 
 
 class PointwiseMetricPromptTemplate(RubricTemplate):
-    """The keys of `rating_rubric` are scores."""
+    """A rubric for one response. The keys of `rating_rubric` are scores."""
 
     KIND = "pointwise"
 
 
 class PairwiseMetricPromptTemplate(RubricTemplate):
-    """The keys of `rating_rubric` are A (the baseline), SAME and B."""
+    """A rubric for two responses. The keys of `rating_rubric` are A (the baseline), SAME and B."""
 
     KIND = "pairwise"
 
 
 @functools.cache
 def built_in_text(name: str) -> str:
-    """With Vertex's variables alone, so that an edited copy needs no other column."""
+    """A built-in rubric's text.
+
+    It has Vertex's variables alone, so that an edited copy needs no other column.
+    """
     cls, settings = built_in_rubric(name)
     is_grounded = "context" in settings.get("input_variables", ())
     optional = [v for v in settings.get("optional_variables", ()) if v != "context"]
@@ -85,5 +88,8 @@ def built_in_text(name: str) -> str:
 
 
 def built_in_named(text: str) -> str | None:
-    """Unedited, the text stands for the rubric, with its scale and its defence of the data."""
+    """The built-in rubric that has this text.
+
+    Unedited, the text stands for the rubric, with its scale and its defence of the data.
+    """
     return next((name for name in EXAMPLE_NAMES if built_in_text(name) == text), None)
