@@ -1,25 +1,36 @@
 """The user's own Python function as a metric."""
 
 import copy
+import json
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
-from pydantic import ConfigDict, ValidationInfo, field_serializer, field_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from steelyard.core.batch import Inputs
+from steelyard.core.errors import alternatives
 from steelyard.core.scores import Failure, FailureKind, RowError, Score, Scores
+from steelyard.core.settings import digest
 from steelyard.core.values import Row, as_label
 from steelyard.metrics.base import ComputedMetric, Direction, Metric, Traits
+from steelyard.user_code.calling import TimedOutError
 from steelyard.user_code.function import UserFunction, explain
-from steelyard.user_code.remote_modules import modules_folder
 
 MAX_DETAIL_DEPTH = 32
 
 _TEXT_DETAILS = ("explanation", "label")
-_NO_PART_OF_A_SCORE = ("folder", "description")
+_NO_PART_OF_A_SCORE = ("folder", "description", "timeout", "concurrency")
 
 
 class PythonMetric(ComputedMetric):
@@ -31,6 +42,14 @@ class PythonMetric(ComputedMetric):
     scale: tuple[float, float] | None = None
     direction: Direction = "higher"
     description: str | None = None
+    options: dict[str, JsonValue] = {}
+    """Keyword arguments, the same for every row."""
+    timeout: float | None = Field(None, gt=0, le=1e6)
+    """Seconds for a row."""
+    concurrency: int = Field(8, gt=0, le=1000)
+    """Rows of an async function at once."""
+    version: int | float | str | None = None
+    """Stands for the code in the metric's hash."""
 
     _entry: str
     """The name as the user gave it, which a copy of the metric for a variant keeps."""
@@ -43,7 +62,7 @@ class PythonMetric(ComputedMetric):
     def _load(cls, given: Any, info: ValidationInfo) -> UserFunction:
         if isinstance(given, UserFunction):
             return given
-        return UserFunction.load(given, modules_folder(info.data.get("folder", ".")))
+        return UserFunction.load(given, info.data.get("folder", "."))
 
     @field_validator("scale")
     @classmethod
@@ -51,6 +70,20 @@ class PythonMetric(ComputedMetric):
         if scale and scale[0] >= scale[1]:
             raise ValueError("give the lowest value and then the highest, such as [0, 1].")
         return scale
+
+    @model_validator(mode="after")
+    def _takes_options(self) -> Self:
+        function = self.function
+        known = function.required + function.optional
+        for key in self.options:
+            if key not in known and not function.takes_all:
+                there = alternatives(key, known, "parameters")
+                raise ValueError(f"options: {function.name} has no parameter '{key}'. {there}")
+        return self
+
+    @field_serializer("options", when_used="json")
+    def _in_order(self, options: dict[str, JsonValue]) -> Any:
+        return json.loads(json.dumps(options, sort_keys=True))
 
     @field_serializer("function", when_used="json")
     def _by_name(self, function: UserFunction) -> str:
@@ -60,32 +93,46 @@ class PythonMetric(ComputedMetric):
     def traits(self) -> Traits:
         return Traits(
             self.description or f"The Python function {self.function.name}.",
-            fields=self.function.required,
-            optional_fields=self.function.optional,
+            fields=tuple(n for n in self.function.required if n not in self.options),
+            optional_fields=tuple(n for n in self.function.optional if n not in self.options),
             scale=self.scale,
             direction=self.direction,
         )
 
     def definition(self) -> dict[str, Any]:
         settings = {k: v for k, v in super().definition().items() if k not in _NO_PART_OF_A_SCORE}
-        return settings | {"code": self.function.content_hash}
+        return settings | ({"code": self.function.content_hash} if self.version is None else {})
+
+    @property
+    def logic_hash(self) -> str:
+        code = {"code": self.function.logic_hash} if self.version is None else {}
+        return digest(self.definition() | code)[:16]
+
+    @property
+    def rows_at_once(self) -> int:
+        overlaps = self.function.is_async or "concurrency" in self.model_fields_set
+        return self.concurrency if overlaps else 1
 
     def compute(self, inputs: Inputs) -> Scores:
-        self.function.open()
+        rows = self.rows(inputs)
         whole = inputs.whole_rows() if self.function.takes_all else [{}] * len(inputs)
-        return Scores.of(
-            [
-                row if isinstance(row, Failure) else self._result(row, rest)
-                for row, rest in zip(self.rows(inputs), whole, strict=True)
-            ]
-        )
+        pairs = zip(rows, whole, strict=True)
+        calls = (self._arguments(row, rest) for row, rest in pairs if not isinstance(row, Failure))
+        results = iter(self.function.call_each(calls, self._result, self.timeout, self.concurrency))
+        return Scores.of([row if isinstance(row, Failure) else next(results) for row in rows])
 
-    def _result(self, row: Row, rest: Row) -> Score | Failure:
+    def _arguments(self, row: Row, rest: Row) -> Row:
         # An optional field without a value gets the function's default, not the row's null.
-        fields = {k: v for k, v in rest.items() if k not in self.function.optional} | row
+        fields = {k: v for k, v in rest.items() if k not in self.function.optional}
+        fields |= row | self.options
+        return {k: v if type(v) is str else copy.deepcopy(v) for k, v in fields.items()}
+
+    def _result(self, outcome: Callable[[], Any]) -> Score | Failure:
         try:
-            own = {k: v if type(v) is str else copy.deepcopy(v) for k, v in fields.items()}
-            return self._score(self.function(**own))
+            return self._score(outcome())
+        except TimedOutError:
+            message = f"{self.function.name} took longer than its timeout of {self.timeout:g} s."
+            return Failure(FailureKind.ERROR, message)
         except RowError as error:
             return Failure(error.failure.kind, _encodable(error.failure.message))
         except KeyboardInterrupt:

@@ -17,7 +17,6 @@ from steelyard.models.calls import Message, Reply, Request, UnclearReplyError
 from steelyard.models.providers.function import FunctionModel
 from steelyard.models.providers.registry import completed
 from steelyard.user_code.function import UserFunction
-from steelyard.user_code.remote_modules import modules_folder
 
 LATENCY = "latency"
 _ROLES = {"system": "system", "developer": "system", "user": "user"}
@@ -39,7 +38,7 @@ class Generator(Metric):
         if block.model:
             model = completed(block.model, folder)
         else:
-            function = UserFunction.load(block.function, modules_folder(folder))
+            function = UserFunction.load(block.function, folder)
             limits = block.model_dump(include=set(FUNCTION_LIMITS))
             model = FunctionModel(model=function.name, function=function, **limits)
         settings = block.model_dump(include={"prompt_template", "system_instruction", "reuse"})

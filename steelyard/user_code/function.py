@@ -1,43 +1,40 @@
 """A function of the user's, for a metric or for generating, in a form that any worker can call."""
 
 import functools
-import importlib
 import inspect
-import operator
-import os
-import pickle
 import threading
-import traceback
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, Self
 
-from steelyard.core.errors import JobError, RunError, alternatives
-from steelyard.core.settings import digest
-from steelyard.user_code.modules import UserModules, as_typed, root_of, source_path
+from steelyard.core.errors import JobError, RunError
+from steelyard.user_code.calling import Call, T, call_each, finish
+from steelyard.user_code.importing import UserFolder
+from steelyard.user_code.loading import Function, Loaded, explain, load
 
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
-
-LONGEST_ERROR_SHOWN = 500
-
-Function = Callable[..., Any]
+__all__ = ["UserFunction", "explain"]
 
 _opening = threading.RLock()
 
 
 class UserFunction:
-    """Its parameters name the fields that it is given."""
+    """A function whose parameters name the fields that it is given."""
 
-    def __init__(
-        self, name: str, function: Function, restore: Callable[[], Function], code_hash: str
-    ) -> None:
+    def __init__(self, loaded: Loaded) -> None:
+        name, function = loaded.name, loaded.function
         self.name = name
-        self.content_hash = code_hash[:16]
+        self.content_hash = loaded.content_hash[:16]
+        """Part of the identity of runs and saved replies. For a module, it is of the whole text."""
+        self.logic_hash = loaded.logic_hash[:16]
+        """Of the code that it uses, without comments. Runs are compared by this."""
+        self.is_async = any(
+            inspect.iscoroutinefunction(inspect.unwrap(f))
+            for f in (function, type(function).__call__)
+        )
         self._function: Function | None = function
-        self._restore = restore
+        self._restore, self._sources = loaded.restore, loaded.sources
+        self._why_not_portable = loaded.why_not_portable
+        self._folders: list[UserFolder] | None = None
 
         try:
             parameters = inspect.signature(function).parameters.values()
@@ -61,16 +58,22 @@ class UserFunction:
     @classmethod
     def load(cls, given: str | Function, folder: str = ".") -> Self:
         """From `module:name` or the function itself, on the machine that launches the job."""
-        if isinstance(given, str):
-            return cls(*_by_name(given, folder))
-        _check_callable(given, "function")
-        return cls(*_packed(_name_of(given), given))
+        return cls(load(given, folder))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_function": None}
+        return vars(self) | {"_function": None, "_folders": None}
 
     def __repr__(self) -> str:
         return f"UserFunction({self.name}, {self.content_hash})"
+
+    def check_portable(self) -> None:
+        """Raise `JobError` if it can only run in this process."""
+        if self._why_not_portable:
+            raise JobError(
+                f"The function '{self.name}' cannot be sent to a worker: {self._why_not_portable}. "
+                "Give workers=1, open clients, files and locks inside it, or put it in a module "
+                "and give module:name."
+            )
 
     def open(self) -> Function:
         """Import it on this worker, once. A failure here is the run's, not a row's."""
@@ -87,6 +90,33 @@ class UserFunction:
 
     def __call__(self, /, **fields: Any) -> Any:
         """Its result, awaited if need be. Fields that it does not take are left out."""
+        with self._importable():
+            call = functools.partial(self._start, fields)
+            return finish(call(), call)
+
+    def call_each(
+        self,
+        rows: Iterable[Mapping[str, Any]],
+        read: Callable[[Call], T],
+        timeout: float | None,
+        concurrency: int,
+    ) -> list[T]:
+        """What `read` makes of each row's call, which it ends. Async calls overlap."""
+        with self._importable():
+            calls = (functools.partial(self._start, row) for row in rows)
+            return call_each(calls, read, timeout, concurrency)
+
+    @contextmanager
+    def _importable(self) -> Iterator[None]:
+        self.open()
+        if self._folders is None:
+            self._folders = [UserFolder.of(sources) for sources in self._sources]
+        with ExitStack() as stack:
+            for folder in self._folders:
+                stack.enter_context(folder.importable())
+            yield
+
+    def _start(self, fields: Mapping[str, Any]) -> Any:
         function = self.open()
         names = fields.keys() - self._fixed if self.takes_all else self.required + self.optional
         taken = {name: value for name, value in fields.items() if name in names}
@@ -95,155 +125,4 @@ class UserFunction:
             if name not in taken:
                 break
             positional.append(taken.pop(name))
-        result = function(*positional, **taken)
-        return _wait_for(result) if inspect.isawaitable(result) else result
-
-
-def explain(error: BaseException) -> str:
-    """An exception from the user's code in one line, with the line of theirs that it came from."""
-    said = traceback.format_exception_only(error)
-    text = next((line for line in said if not line.startswith(" ")), type(error).__name__)
-    text = " ".join(as_typed(text).split())[:LONGEST_ERROR_SHOWN]
-    places = [
-        (frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if _is_users_code(frame.f_code.co_filename)
-    ]
-    if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        places.append((error.filename, error.lineno))
-    if places:
-        text += f" ({os.path.basename(places[-1][0])}, line {places[-1][1]})"
-    return text.encode(errors="backslashreplace").decode()
-
-
-def _is_users_code(file: str) -> bool:
-    libraries = ("<frozen", os.path.dirname(inspect.__file__), f"{Path(__file__).parents[1]}/")
-    return not file.startswith(libraries) and "-packages" not in file
-
-
-Loaded = tuple[str, Function, Callable[[], Function], str]
-
-
-def _by_name(given: str, folder: str) -> Loaded:
-    module_name, _, name = (part.strip() for part in given.rpartition(":"))
-    if not (module_name and name):
-        raise JobError(f"function '{given}' must be module:name, such as my_metrics:is_short.")
-    root = Path(folder).absolute()
-    if module_name.endswith(".py"):
-        file = root / module_name
-        root, module_name = file.parent, file.stem
-    if source_path(module_name, root):
-        with _importing(module_name):
-            modules = UserModules.collect(module_name, root)
-            module = modules.find(module_name)
-        restore = functools.partial(modules.find, module_name, name)
-        return name, _member(module, name), restore, digest([modules.content_hash, name])
-    module = _installed(module_name, root)
-    function = _member(module, name)
-    if own_root := root_of(module):
-        return _by_name(f"{module_name}:{name}", str(own_root))
-    file_name = getattr(module, "__file__", None)
-    if module_name == "__main__" or file_name is None:
-        return _packed(name, function)
-    code = Path(file_name).read_text(encoding="latin-1") if os.path.isfile(file_name) else ""
-    return name, function, functools.partial(_import, module_name, name), digest([code, name])
-
-
-def _installed(module_name: str, root: Path) -> ModuleType:
-    with _importing(module_name):
-        try:
-            return importlib.import_module(module_name)
-        except ModuleNotFoundError as error:
-            if not f"{module_name}.".startswith(f"{error.name}."):
-                raise
-    package = module_name.split(".")[:-1]
-    beside = sorted(".".join([*package, p.stem]) for p in root.joinpath(*package).glob("*.py"))
-    raise JobError(
-        f"There is no module '{module_name}' in {root}, and none is installed. "
-        + alternatives(module_name, beside, "modules there")
-    )
-
-
-def _import(module_name: str, name: str) -> Any:
-    return operator.attrgetter(name)(importlib.import_module(module_name))
-
-
-@contextmanager
-def _importing(module_name: str) -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        raise JobError(f"Importing '{module_name}' failed: {explain(error)}.") from error
-
-
-def _member(module: ModuleType, name: str) -> Function:
-    try:
-        found: Function = operator.attrgetter(name)(module)
-    except AttributeError:
-        functions = [
-            key
-            for key, value in vars(module).items()
-            if callable(value) and not inspect.isclass(value) and not key.startswith("_")
-        ]
-        raise JobError(
-            f"The module '{as_typed(module.__name__)}' has no '{name}'. "
-            + alternatives(name, functions, "functions")
-        ) from None
-    _check_callable(found, f"'{name}'")
-    return found
-
-
-def _check_callable(given: Any, what: str) -> None:
-    if inspect.isclass(given):
-        raise JobError(
-            f"{what} is the class {given.__name__}. Give an object of it, or a function."
-        )
-    if not callable(given):
-        raise JobError(f"{what} is of type {type(given).__name__}, which cannot be called.")
-
-
-def _name_of(function: Function) -> str:
-    while isinstance(function, functools.partial):
-        function = function.func
-    return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
-
-
-def _packed(name: str, function: Function) -> Loaded:
-    from steelyard.user_code.objects import pack
-
-    try:
-        pickled, code_hash = pack(function)
-    except (Exception, SystemExit) as error:
-        raise JobError(
-            f"The function '{name}' cannot be sent to a worker: {explain(error)}. "
-            "Open clients, files and locks inside it, or put it in a module and give module:name."
-        ) from error
-    return name, function, functools.partial(pickle.loads, pickled), code_hash
-
-
-def _wait_for(result: Awaitable[Any]) -> Any:
-    import asyncio
-
-    async def outcome() -> Any:
-        return await result
-
-    with _opening:
-        loop = _event_loop(os.getpid())
-    return asyncio.run_coroutine_threadsafe(outcome(), loop).result()
-
-
-@functools.cache
-def _event_loop(process: int) -> "AbstractEventLoop":
-    """One for each process, since an async client only works on the loop that first used it."""
-    import asyncio
-
-    loop = asyncio.new_event_loop()
-
-    def serve() -> None:
-        while True:
-            # These end a loop as well as the task that raised them, and other calls need it.
-            with suppress(SystemExit, KeyboardInterrupt):
-                loop.run_forever()
-
-    threading.Thread(target=serve, name="steelyard-user-functions", daemon=True).start()
-    return loop
+        return function(*positional, **taken)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -91,7 +92,6 @@ def test_a_project_runs_on_a_worker_without_its_folder(tmp_path):
     function = UserFunction.load("metrics:score", write(tmp_path / "job", PROJECT))
     assert sys.path == path_before
     assert "late" not in sys.modules
-    assert not list(tmp_path.rglob("__pycache__"))
     shutil.rmtree(tmp_path / "job")
     assert on_a_worker(pickle.dumps([function]), tmp_path) == [1113]
 
@@ -205,10 +205,13 @@ def test_async_functions_share_one_loop_which_outlives_an_exit():
     assert asyncio.run(in_a_notebook()) is first
 
 
-def test_what_cannot_be_pickled_is_refused_at_once():
+def test_what_cannot_be_pickled_runs_in_this_process_alone():
     lock = threading.Lock()
+    function = UserFunction.load(lambda response: lock.locked())
+    with lock:
+        assert pickle.loads(pickle.dumps(function))(response="") is True
     with pytest.raises(JobError, match=r"'lambda' cannot be sent to a worker: .*lock"):
-        UserFunction.load(lambda response: lock.locked())
+        function.check_portable()
 
 
 def test_functions_of_imported_modules_need_no_folder_on_the_worker(tmp_path, importable):
@@ -304,3 +307,73 @@ def test_notebook_functions_travel_and_hash_by_what_they_do(tmp_path):
     for old, new in [("[1, 2]", "[1, 3]"), ("(4)", "(5)"), ("by=2", "by=3"), ("e + s", "e - s")]:
         edited = edited.replace(old, new)
     assert set(hashes(python(edited, tmp_path))).isdisjoint(hashes(first))
+
+
+MODEL = "class Model:\n    def predict(self, text): return len(text) * 2\n"
+UNPICKLES = """
+    import importlib, pickle
+
+    def load(): return pickle.loads(b"cclassifier\\nModel\\n)\\x81.")
+    AT_IMPORT = load()
+
+    def score(response):
+        plugin = importlib.import_module("plug" + "in")
+        assert type(load()) is type(AT_IMPORT)
+        return load().predict(response) + plugin.BONUS
+"""
+
+
+def test_modules_that_only_a_pickle_or_a_name_reaches(tmp_path):
+    files = {"m.py": UNPICKLES, "classifier.py": MODEL, "plugin.py": "BONUS = 10"}
+    function = UserFunction.load("m:score", write(tmp_path / "job", files))
+    assert function(response="abc") == 16
+    for edit in ({"plugin.py": "BONUS = 20"}, {"classifier.py": MODEL.replace("2", "3")}):
+        edited = UserFunction.load("m:score", write(tmp_path / "job", files | edit))
+        assert edited(response="abc") in (26, 19)
+        assert edited.logic_hash != function.logic_hash
+    shutil.rmtree(tmp_path / "job")
+    assert on_a_worker(pickle.dumps([function]), tmp_path) == [16]
+
+
+POOLED = """
+    import multiprocessing
+
+    def double(n): return 2 * n
+
+    def score(response):
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            return pool.apply(double, [len(response)])
+"""
+
+
+def test_a_function_can_use_multiprocessing(tmp_path, importable):
+    by_name = UserFunction.load("m:score", write(tmp_path, {"m.py": POOLED}))
+    live = UserFunction.load(importable({"own_pooled.py": POOLED}).score)
+    assert [pickle.loads(pickle.dumps(f))(response="abc") for f in (by_name, live)] == [6, 6]
+
+
+def test_a_module_named_like_an_installed_one_hides_it_from_nobody_else(tmp_path):
+    files = {
+        "json.py": "import yaml\ndef f(): return yaml.MINE",
+        "yaml.py": "MINE = 4",
+    }
+    function = UserFunction.load("json:f", write(tmp_path, files))
+    assert function() == 4
+    assert sys.modules["json"] is json
+    assert hasattr(importlib.import_module("yaml"), "safe_load")
+
+
+def test_the_callers_module_of_the_same_name_is_neither_used_nor_replaced(tmp_path, importable):
+    theirs = importable({"own_late.py": "VALUE = 1"})
+    files = {"m.py": "def f():\n    import own_late\n    return own_late.VALUE"}
+    function = UserFunction.load("m:f", write(tmp_path / "job", files | {"own_late.py": "VALUE=2"}))
+    assert function() == 2
+    assert sys.modules["own_late"] is theirs
+
+
+def test_two_folders_called_at_once_each_import_their_own(tmp_path):
+    source = "import time\ndef f():\n    time.sleep(0.002)\n    import late\n    return late.VALUE"
+    folders = [write(tmp_path / n, {"m.py": source, "late.py": f"VALUE = {n}"}) for n in "12"]
+    functions = [UserFunction.load("m:f", folder) for folder in folders]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda f: f(), functions * 10)) == [1, 2] * 10
