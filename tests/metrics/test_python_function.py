@@ -1,3 +1,6 @@
+import asyncio
+import threading
+import steelyard
 import copy
 import datetime
 import json
@@ -168,3 +171,59 @@ def test_none_in_the_first_numbers_place_fails_the_row():
     failure = returning({"precision": None, "n": 50}).failures[0]
     assert "None for 'precision'" in failure.message
     assert returning({"explanation": None, "n": 50}).values[0] == 50
+
+
+def test_options_are_arguments_that_no_column_replaces():
+    def short(response, most, words=(), **row):
+        words.append("changed")
+        return len(response) + most + len(words)
+
+    scorer = metric(short, options={"most": 200, "words": []})
+    assert (scorer.traits.fields, scorer.traits.optional_fields) == (("response",), ())
+    assert list(scorer.score(inputs_of([{"response": "a", "most": 1}] * 2)).values) == [202, 202]
+    with pytest.raises(JobError, match=r"no parameter 'mots'\. Did you mean 'most'"):
+        metric(lambda response, most: 1, options={"mots": 1})
+
+
+def test_what_is_part_of_the_identity():
+    def identity(function=lambda response, a=0, b=0: 1, **settings):
+        scorer = metric(function, **settings)
+        return scorer.signature, scorer.content_hash, scorer.logic_hash
+
+    assert identity() == identity(timeout=5, concurrency=2, options={})
+    assert identity(options={"a": 1, "b": 2}) == identity(options={"b": 2, "a": 1})
+    assert identity(version=2) == identity(lambda response: 2, version=2)
+    for other in ({"options": {"a": 1}}, {"version": 2}):
+        assert set(identity()).isdisjoint(identity(**other))
+    assert set(identity(version=2)).isdisjoint(identity(version=3))
+
+
+def test_a_row_past_the_timeout_fails():
+    async def waits(response):
+        await asyncio.sleep(response)
+        return 1
+
+    scores = metric(waits, timeout=0.2).score(inputs_of([{"response": 99}, {"response": 0}]))
+    assert scores.failures[0].message == "waits took longer than its timeout of 0.2 s."
+    assert scores.values[1] == 1
+
+
+def test_async_rows_of_a_small_job_overlap(tmp_path):
+    barrier, lock = asyncio.Barrier(20), threading.Lock()
+
+    async def together(response):
+        await barrier.wait()
+        return not lock.locked()
+
+    block = {"name": "m", "type": "python", "function": together, "concurrency": 20, "timeout": 9}
+    result = steelyard.evaluate([{"response": "a"}] * 40, [block], output=tmp_path)
+    assert result.summary["metrics"]["m"]["scored"] == 40
+
+
+def test_a_function_with_a_lock_is_refused_several_workers_before_any_work(tmp_path):
+    lock = threading.Lock()
+    with pytest.raises(JobError, match=r"cannot be sent to a worker: .*lock.*workers=1"):
+        steelyard.evaluate(
+            [{"response": "a"}], [lambda response: lock.locked()], output=tmp_path, workers=2
+        )
+    assert not list(tmp_path.glob("evaluation_*"))
