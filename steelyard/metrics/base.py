@@ -76,6 +76,11 @@ class Metric(Settings):
         return digest(self.definition())[:16]
 
     @property
+    def logic_hash(self) -> str | None:
+        """For a metric with the user's code: a hash that ignores comments and unused code."""
+        return None
+
+    @property
     def signature(self) -> str:
         """Scores can be compared when their signatures are equal."""
         options = (f"{key}:{value}" for key, value in self.definition().items() if key != "type")

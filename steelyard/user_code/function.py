@@ -33,7 +33,7 @@ class UserFunction:
         )
         self._function: Function | None = function
         self._restore, self._sources = loaded.restore, loaded.sources
-        self._why_not_portable = loaded.why_not_portable
+        self.why_not_portable = loaded.why_not_portable
         self._folders: list[UserFolder] | None = None
 
         try:
@@ -68,9 +68,9 @@ class UserFunction:
 
     def check_portable(self) -> None:
         """Raise `JobError` if it can only run in this process."""
-        if self._why_not_portable:
+        if self.why_not_portable:
             raise JobError(
-                f"The function '{self.name}' cannot be sent to a worker: {self._why_not_portable}. "
+                f"The function '{self.name}' cannot be sent to a worker: {self.why_not_portable}. "
                 "Give workers=1, open clients, files and locks inside it, or put it in a module "
                 "and give module:name."
             )

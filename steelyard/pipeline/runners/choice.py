@@ -14,6 +14,7 @@ from steelyard.pipeline.runners.base import Runner
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.local import InProcess, WorkerPool
 from steelyard.pipeline.runners.options import BeamOptions
+from steelyard.user_code.function import UserFunction
 
 # Below these, starting workers takes longer than they save.
 _SMALL_BYTES = 8 << 20
@@ -27,6 +28,10 @@ def choose_runner(
     """The job's runner. Raises `JobError` if the options are wrong, or the job cannot run there."""
     if workers is not None and workers < 1:
         raise JobError(f"workers must be 1 or more, not {workers}.")
+    functions = _users_functions(plan)
+    if options.runner or (workers or options.workers or 1) > 1:
+        for function in functions:
+            function.check_portable()
     if options.runner:
         return _remote(plan, options, workers)
     if owns_process and options.flags:
@@ -36,7 +41,7 @@ def choose_runner(
     wanted = workers or options.workers or (1 if _suits_one_process(plan) else cores)
     count = max(min(wanted, len(plan.chunking.chunks)), 1)
     # A user's function may end its process, even with exit code 0. The command must outlive that.
-    if count == 1 and not (owns_process and _runs_users_code(plan)):
+    if count == 1 and not (owns_process and functions):
         return InProcess(options.flags, owns_process)
     return WorkerPool(options.flags, count, max(cores // count, 1))
 
@@ -69,14 +74,16 @@ def usable_cores() -> int:
     return cores
 
 
-def _runs_users_code(plan: Plan) -> bool:
+def _users_functions(plan: Plan) -> list[UserFunction]:
     suite = plan.checked.suite
     parts = (*suite.metrics, *suite.models)
-    return any(isinstance(part, PythonMetric | FunctionModel) for part in parts)
+    return [part.function for part in parts if isinstance(part, PythonMetric | FunctionModel)]
 
 
 def _suits_one_process(plan: Plan) -> bool:
     suite, rows = plan.checked.suite, plan.chunking.rows
+    if any(function.why_not_portable for function in _users_functions(plan)):
+        return True
     # Each process would hold its own copy of the weights, and torch uses every core anyway.
     if any(isinstance(metric, LearnedMetric) for metric in suite.metrics):
         return True

@@ -135,4 +135,5 @@ def _description(group: Group, metric: Metric, traits: Traits, details: MetricDe
     if traits.kind != "generation":
         summary["direction"] = traits.direction
         summary |= {"signature": metric.signature, "hash": metric.content_hash}
+        summary |= {"logic_hash": metric.logic_hash} if metric.logic_hash else {}
     return summary | ({"variant": metric.variant} if metric.variant else {})

@@ -17,11 +17,12 @@ class MetricRecord:
     traits: Traits
     variant: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
+    logic_hash: str | None = None
 
     @classmethod
     def of(cls, metric: Metric) -> Self:
         identity = (metric.type, metric.signature, metric.content_hash)
-        return cls(*identity, metric.traits, metric.variant, metric.columns)
+        return cls(*identity, metric.traits, metric.variant, metric.columns, metric.logic_hash)
 
 
 @dataclass(frozen=True)

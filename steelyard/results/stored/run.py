@@ -71,6 +71,8 @@ class StoredRun:
     def is_comparable(self, metric: str, earlier: "StoredRun", earlier_metric: str) -> bool:
         """Whether this run measured a metric as an earlier run measured its own."""
         new, old = self.summary["metrics"][metric], earlier.summary["metrics"][earlier_metric]
+        if "logic_hash" in new and "logic_hash" in old:
+            return new["logic_hash"] == old["logic_hash"]
         return new["signature"] == old["signature"]
 
     def rows_by_part(self) -> Iterator[list[Row]]:

@@ -25,6 +25,7 @@ class OverallMetricSummary(MetricSummary):
 
     signature: str
     hash: str
+    logic_hash: NotRequired[str]
     direction: Direction
     distribution: dict[str, list[float]] | None
     failure_examples: dict[str, str]
