@@ -1,16 +1,16 @@
 import asyncio
-import threading
-import steelyard
 import copy
 import datetime
 import json
 import pickle
+import threading
 from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
+import steelyard
 from steelyard.core.errors import JobError
 from steelyard.core.scores import Failure, FailureKind
 from steelyard.metrics.python_function import METRICS
