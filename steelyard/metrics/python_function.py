@@ -81,10 +81,6 @@ class PythonMetric(ComputedMetric):
                 raise ValueError(f"options: {function.name} has no parameter '{key}'. {there}")
         return self
 
-    @field_serializer("options", when_used="json")
-    def _in_order(self, options: dict[str, JsonValue]) -> Any:
-        return json.loads(json.dumps(options, sort_keys=True))
-
     @field_serializer("function", when_used="json")
     def _by_name(self, function: UserFunction) -> str:
         return function.name
@@ -101,6 +97,8 @@ class PythonMetric(ComputedMetric):
 
     def definition(self) -> dict[str, Any]:
         settings = {k: v for k, v in super().definition().items() if k not in _NO_PART_OF_A_SCORE}
+        if self.options:
+            settings["options"] = json.dumps(self.options, sort_keys=True, ensure_ascii=False)
         return settings | ({"code": self.function.content_hash} if self.version is None else {})
 
     @property

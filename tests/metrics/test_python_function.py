@@ -215,7 +215,7 @@ def test_async_rows_of_a_small_job_overlap(tmp_path):
         await barrier.wait()
         return not lock.locked()
 
-    block = {"name": "m", "type": "python", "function": together, "concurrency": 20, "timeout": 9}
+    block = {"name": "m", "type": "python", "function": together, "concurrency": 20, "timeout": 3}
     result = steelyard.evaluate([{"response": "a"}] * 40, [block], output=tmp_path)
     assert result.summary["metrics"]["m"]["scored"] == 40
 

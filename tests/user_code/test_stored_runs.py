@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-import steelyard
 from steelyard.core.errors import JobError
+from steelyard.results.comparison.compare import compare_runs
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1-function"
 BYTECODE = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="hashed as 3.11's bytecode")
@@ -43,7 +43,7 @@ def test_a_released_run_is_a_baseline_and_its_replies_are_reused(jobs, job, monk
     [gate] = result.summary["gates"]
     assert (gate["passed"], Path(gate["baseline"]).name) == (True, job)
     assert "generated again" not in str(list(result.rows()))
-    assert "short" in steelyard.compare(f"runs/{job}", result.run_dir)["metrics"]
+    assert "short" in compare_runs(f"runs/{job}", result.run_dir)["metrics"]
 
 
 def test_a_released_run_of_an_async_function_continues_with_its_parts(jobs):
@@ -60,12 +60,12 @@ def test_only_an_edit_to_code_that_it_uses_keeps_runs_apart(jobs):
     edit("mine.py", "return 1", "return 2  # a comment")
     second = jobs.run("named", gates=NO_WORSE)
     assert second.summary["gates"][0]["passed"]
-    assert "short" in steelyard.compare(first.run_dir, second.run_dir)["metrics"]
+    assert "short" in compare_runs(first.run_dir, second.run_dir)["metrics"]
     edit("limits.py", "3", "4")
     third = jobs.run("named", gates=NO_WORSE)
     assert not third.summary["gates"][0]["passed"]
     with pytest.raises(JobError, match="measured in two ways"):
-        steelyard.compare(second.run_dir, third.run_dir)
+        compare_runs(second.run_dir, third.run_dir)
 
 
 def test_an_edit_to_a_module_that_is_imported_by_name_changes_the_run(jobs):
