@@ -31,11 +31,17 @@ class Chunking:
 
 
 def make_chunks(
-    preview: Preview, dataset: Dataset, calls_models: bool, has_ids: bool, may_be_slow: bool = False
+    preview: Preview,
+    dataset: Dataset,
+    calls_models: bool,
+    has_ids: bool,
+    may_be_slow: bool = False,
+    rows_at_once: int = 1,
 ) -> Chunking:
     """The chunks that hold the job's rows, after its limit or sample.
 
     `may_be_slow`: a metric may take seconds a row, so even a few rows make several chunks.
+    `rows_at_once`: how many rows of a batch a metric overlaps, which a batch should have.
     """
     source, total_rows = preview.source, preview.total_rows
     rows = min(total_rows, dataset.limit or dataset.sample or total_rows)
@@ -47,6 +53,7 @@ def make_chunks(
         else (math.ceil(size / preview.row_bytes) for size in sizes)
     )
     fewest = min(fewest, _CALLED_BATCH_ROWS[0]) if may_be_slow else fewest
+    fewest = max(fewest, _CALLED_BATCH_ROWS[0] * rows_at_once) if rows_at_once > 1 else fewest
     batch_rows = min(max(rows // _FEWEST_CHUNKS, fewest), most)
     rows_covered = rows if dataset.limit else total_rows
     chunk_rows = max(batch_rows * rows_covered / rows, rows_covered / _MOST_CHUNKS)

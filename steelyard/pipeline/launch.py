@@ -90,7 +90,7 @@ def _prepare(
         if checked.experiment and logging_fault(run, checked.experiment.name):
             checked.experiment.log(run)
         return run, None
-    planned = plan(checked)
+    planned = plan(checked, opening.rows_at_once(run))
     runner = choose_runner(planned, options, how.workers, how.owns_process)
     if not (waits or runner.outlives_launcher):
         raise JobError("--no-wait is for a runner that goes on by itself, such as DataflowRunner.")

@@ -15,6 +15,7 @@ from steelyard.storage.run_folder import SHARED_FOLDER, RunFolder, read_json, wr
 
 # Airflow's ids, such as scheduled__2026-01-31T00:00:00+00:00, pass.
 _RUN_ID = re.compile(r"[^\W_][\w.:+=@ -]{0,199}")
+_STATE = "state.json"
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,15 @@ def has_failed_rows(run: RunFolder) -> bool:
     return any(outcome["failed"] for outcome in outcomes)
 
 
+def rows_at_once(run: RunFolder) -> int | None:
+    """What a run that has begun was divided for, whatever the job's `concurrency` is now."""
+    state_file = run.work / _STATE
+    return read_json(state_file).get("rows_at_once", 1) if state_file.exists() else None
+
+
 def open_run(run: RunFolder, plan: Plan, retry_failed: bool) -> OpenedRun:
     """Each step is safe to repeat, so a kill between any two loses nothing."""
-    checked, state_file = plan.checked, run.work / "state.json"
+    checked, state_file = plan.checked, run.work / _STATE
     if not run.record.exists():
         _record(plan).save(run)
     pointer_to(run, checked).write(b"")
@@ -74,7 +81,9 @@ def open_run(run: RunFolder, plan: Plan, retry_failed: bool) -> OpenedRun:
         stale = [m.location for m in checkpoints.all_markers(run)]
         in_parallel(Location.remove, stale + [entry.location for entry in run.parts()])
     round_ = state.get("round", 0) + retry_failed
-    write_json(state_file, {"layout": plan.layout, "round": round_})
+    write_json(
+        state_file, {"layout": plan.layout, "round": round_, "rows_at_once": plan.rows_at_once}
+    )
     if retry_failed:
         in_parallel(
             Location.remove, [m.location for m in checkpoints.all_markers(run) if m.has_failures]
@@ -90,13 +99,25 @@ def _pointers(checked: CheckedJob) -> Location:
 
 
 def _is_same(run: RunFolder, checked: CheckedJob) -> bool:
-    return run.record.exists() and RunRecord.load(run).fingerprint == checked.fingerprint
+    return run.record.exists() and not _changes(run, checked)
+
+
+def _changes(run: RunFolder, checked: CheckedJob) -> list[str]:
+    record = RunRecord.load(run)
+    parts = zip(checked.parts_of_identity.items(), record.fingerprint.split("-"), strict=True)
+    if changed := [name for (name, now), then in parts if not now.startswith(then)]:
+        return changed
+    # The fingerprint misses a module that a function reaches only by its name or through a pickle.
+    return [
+        f"code for '{metric.name}'"
+        for metric in checked.suite.metrics
+        if metric.logic_hash
+        and record.metrics[metric.name].logic_hash not in (None, metric.logic_hash)
+    ]
 
 
 def _refuse_changes(run: RunFolder, checked: CheckedJob) -> None:
-    stored = RunRecord.load(run).fingerprint.split("-")
-    parts = zip(checked.parts_of_identity.items(), stored, strict=True)
-    if changed := [name for (name, now), then in parts if not now.startswith(then)]:
+    if changed := _changes(run, checked):
         raise JobError(
             f"The run {run.root} was made with different {', '.join(changed)}, so this changed job "
             "cannot continue it. Give a new --run-id. Saved judge replies are reused there too."

@@ -61,6 +61,8 @@ class Plan:
     """A sentence for each column that is read under a field's other name."""
     notes: list[Note]
     """On the whole job, those of `checked` among them."""
+    rows_at_once: int = 1
+    """Of an async function. The size of the batches depends on it."""
 
     @property
     def layout(self) -> str:
@@ -81,8 +83,11 @@ def check(job: Job) -> CheckedJob:
     return CheckedJob(job, suite, source, experiment, notes.on_whole_job())
 
 
-def plan(checked: CheckedJob) -> Plan:
+def plan(checked: CheckedJob, rows_at_once: int | None = None) -> Plan:
+    """A run that is continued gives the `rows_at_once` that it began with, to keep its parts."""
     dataset, suite = checked.job.dataset, checked.suite
+    functions = [metric for metric in suite.metrics if isinstance(metric, PythonMetric)]
+    rows_at_once = rows_at_once or max((metric.rows_at_once for metric in functions), default=1)
     with Notes().collecting() as notes:
         preview = checked.source.preview(expected_columns(dataset, suite))
         columns = resolve_columns(dataset, suite, DatasetColumns(preview))
@@ -91,9 +96,15 @@ def plan(checked: CheckedJob) -> Plan:
             Tally().merge(Tally.of(Batch(preview.first_rows, []), {}, dataset.slices, None))
         may_be_slow = any(isinstance(m, PythonMetric | LearnedMetric) for m in suite.metrics)
         chunking = make_chunks(
-            preview, dataset, bool(suite.models), columns.id is not None, may_be_slow
+            preview, dataset, bool(suite.models), columns.id is not None, may_be_slow, rows_at_once
         )
     reader = Reader(columns.mapping, columns.id, chunking.batch_rows)
     return Plan(
-        checked, preview, chunking, reader, columns.aliases, checked.notes + notes.on_whole_job()
+        checked,
+        preview,
+        chunking,
+        reader,
+        columns.aliases,
+        checked.notes + notes.on_whole_job(),
+        rows_at_once,
     )

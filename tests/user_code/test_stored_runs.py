@@ -73,6 +73,6 @@ def test_an_edit_to_a_module_that_is_imported_by_name_changes_the_run(jobs):
     metrics = [{"name": "f", "type": "python", "function": "named:f"}]
     jobs.run("stopped", "first", metrics=metrics)
     edit("limits.py", "3", "4")
-    with pytest.raises(JobError, match="different metrics"):
+    with pytest.raises(JobError, match="different code for 'f'"):
         jobs.run("stopped", "first", metrics=metrics)
     assert jobs.run("stopped", metrics=metrics).summary["metrics"]["f"]["mean"] == 4
