@@ -14,6 +14,7 @@ from steelyard.results.display import (
     Grid,
     counted,
     headline,
+    largest_slices,
     metric_grid,
     number,
     shortened,
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from steelyard.results.stored.result import Result
 
 MOST_LINES = 20
-"""Of slices or gates. The summary has them all."""
+"""The most slices or gates that are printed. The summary has them all."""
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -32,14 +33,14 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def print_line(console: Console, text: str, style: str = "") -> None:
-    """One line, left whole so that a path in it can be copied."""
+    """Print one line, left whole so that a path in it can be copied."""
     console.print(plain(text, style), soft_wrap=True)
 
 
 def print_grid(console: Console, grid: Grid, labels: int = 1, words: int = 0) -> None:
-    """The first `labels` columns name a row, and the next `words` hold text, not figures.
+    """Print a table, and columns that do not fit as further tables.
 
-    Columns that do not fit go into further tables.
+    The first `labels` columns name a row, and the next `words` hold text, not figures.
     """
     lines = [[plain(cell) for cell in line] for line in (grid.header, *grid.rows)]
     widths = [max(cell.cell_len for cell in column) + 3 for column in zip(*lines, strict=True)]
@@ -80,12 +81,10 @@ def print_result(console: Console, result: "Result") -> None:
 def _slice_grid(column: str, values: Mapping[str, Any], metrics: Mapping[str, Any]) -> Grid:
     shown = {name: headline(metric) for name, metric in metrics.items()}
     titles = [name if key == "mean" else f"{name} {key}" for name, key in shown.items()]
-    largest = set(sorted(values, key=lambda value: -values[value]["rows"])[:MOST_LINES])
     rows = [
         [shortened(value), f"{own['rows']:,}"]
         + [number(own["metrics"][name][key]) for name, key in shown.items()]
-        for value, own in values.items()
-        if value in largest
+        for value, own in largest_slices(values, MOST_LINES).items()
     ]
     if len(values) > len(rows):
         rows.append([f"{len(values) - len(rows):,} more in summary.json", *[""] * (len(shown) + 1)])

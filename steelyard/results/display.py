@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 ABSENT = "-"
 
-SHOWN_BESIDE = {
+STATISTIC_TITLES = {
     "corpus": "corpus",
     "macro_f1": "macro F1",
     "mean_distance": "distance from 0",
@@ -19,11 +19,13 @@ SHOWN_BESIDE = {
 
 
 class Grid(NamedTuple):
+    """A table of text."""
+
     header: list[str]
     rows: list[list[str]]
 
 
-class Line(NamedTuple):
+class _MetricLine(NamedTuple):
     name: str
     value: float | None
     interval: list[float] | None
@@ -32,7 +34,7 @@ class Line(NamedTuple):
 
 
 def number(value: float | None, sign: str = "") -> str:
-    """Four decimals or so, and never 0 for what is not."""
+    """Format a number to about four decimals, and never as 0 unless it is."""
     if value is None:
         return ABSENT
     if value and not 0.001 <= abs(value) < 1e12:
@@ -49,7 +51,7 @@ def interval(ends: Sequence[float] | None, sign: str = "") -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never 0% or 100% for what is not."""
+    """Format a share, and never as 0% or 100% unless it is."""
     if share is None:
         return ABSENT
     gap = min(share, 1 - share)
@@ -73,15 +75,23 @@ def without_variant(name: str, metric: Mapping[str, Any]) -> str:
 
 
 def headline(metric: Mapping[str, Any]) -> str:
-    """The statistic that stands for a metric where there is room for one."""
+    """The statistic that stands for a metric where only one is shown."""
     return next((key for key in ("corpus", "defect_rate") if key in metric), "mean")
 
 
-def _lines(name: str, metric: Mapping[str, Any]) -> Iterator[Line]:
-    yield Line(name, metric["mean"], metric["ci"], f"{metric['scored']:,}", f"{metric['failed']:,}")
-    for key, label in SHOWN_BESIDE.items():
+def largest_slices(values: Mapping[str, Any], most: int) -> dict[str, Any]:
+    """The slices of a column that have the most rows, in their own order."""
+    largest = set(sorted(values, key=lambda value: -values[value]["rows"])[:most])
+    return {value: own for value, own in values.items() if value in largest}
+
+
+def _lines(name: str, metric: Mapping[str, Any]) -> Iterator[_MetricLine]:
+    yield _MetricLine(
+        name, metric["mean"], metric["ci"], f"{metric['scored']:,}", f"{metric['failed']:,}"
+    )
+    for key, label in STATISTIC_TITLES.items():
         if key in metric:
-            yield Line(f"  {label}", metric[key], metric.get(f"{key}_ci"))
+            yield _MetricLine(f"  {label}", metric[key], metric.get(f"{key}_ci"))
     for key, own in metric.get("values", {}).items():
         yield from _lines(f"{name}.{key}", own)
 

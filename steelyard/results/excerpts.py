@@ -11,7 +11,7 @@ LONGEST_TEXT = 2000
 
 
 def excerpt(record: RunRecord, metric: str, row: Row) -> Row:
-    """The score's keys, and `texts` by field."""
+    """One metric's score for a row, with `texts` by field, all cut to `LONGEST_TEXT`."""
     described = record.metrics[metric]
     traits = described.traits
     generated = row.get("generated") or {}

@@ -47,5 +47,5 @@ def test_the_report_goes_elsewhere_but_never_over_data(moved, tmp_path):
 
 def test_a_run_that_has_lost_a_file_is_refused(moved):
     min((moved / "rows").iterdir()).unlink()
-    with pytest.raises(steelyard.JobError, match="but the run scored 200"):
+    with pytest.raises(steelyard.JobError, match=r"part-0000000-000000\.\w+ is missing"):
         rewrite_report(moved)

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from steelyard.core.batch import Batch, Part
 from steelyard.core.errors import JobError, RunError
 from steelyard.core.scores import Failure, FailureKind, Score, Scores
+from steelyard.results.aggregation.slicing import MAX_SLICE_VALUES
 from steelyard.results.aggregation.summary import summarize
-from steelyard.results.aggregation.tally import MAX_SLICE_VALUES, Tally
+from steelyard.results.aggregation.tally import Tally
 from tests.support.data import ROOT
 from tests.support.tallies import UNPARSED, given, tally_of
 

@@ -8,7 +8,7 @@ import pytest
 from steelyard.core.scores import Scores
 from steelyard.metrics.text import formulas
 from steelyard.results.aggregation.slicing import group_rows
-from steelyard.results.comparison.changes import ChangedRows
+from steelyard.results.comparison.changed_rows import ChangedRows
 from steelyard.results.comparison.pairing import PairedRows, RunScores
 from steelyard.results.comparison.verdicts import paired_tests
 from steelyard.stats.corrected import ClusterTotals, Judged, Labelled, corrected_mean

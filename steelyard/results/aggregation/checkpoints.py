@@ -31,6 +31,8 @@ class WrittenParts:
 
 
 class Marker(NamedTuple):
+    """The file that says a part is done, and what its name tells."""
+
     location: Location
     part: Part
     size: int
@@ -38,17 +40,17 @@ class Marker(NamedTuple):
 
     @classmethod
     def at(cls, location: Location) -> Self:
-        name, size, place, outcome = location.name.split(".")
+        name, size, end, outcome = location.name.split(".")
         _, chunk, index = name.split("-")
-        part = Part(int(chunk), int(index), last=place == "last")
+        part = Part(int(chunk), int(index), last=end == "last")
         return cls(location, part, int(size), outcome == "failures")
 
 
 def write_part(run: RunFolder, part: Part, suffix: str, rows: bytes, tally: Tally) -> WrittenParts:
     if rows:
         (run.rows / f"{part.name}.{suffix}").write(rows)
-    place, outcome = "last" if part.last else "more", "failures" if tally.has_failures else "clean"
-    (_folder(run) / f"{part.name}.{len(rows)}.{place}.{outcome}").write(tally.to_bytes())
+    end, outcome = "last" if part.last else "more", "failures" if tally.has_failures else "clean"
+    (_folder(run) / f"{part.name}.{len(rows)}.{end}.{outcome}").write(tally.to_bytes())
     return WrittenParts(tally, 1, len(rows))
 
 

@@ -22,7 +22,7 @@ Place = tuple[str, str]
 
 @dataclass
 class LabelCounts:
-    """Past `MAX_LABELS` the shortest labels stay: the long ones are mostly a model's chatter."""
+    """Counts by label and slice. Past `MAX_LABELS` the shortest stay: long ones are chatter."""
 
     counts: dict[str, dict[Place, tuple[int, int, int]]] = field(default_factory=dict)
     """How often each label was expected, predicted, and both."""
@@ -62,7 +62,7 @@ class LabelCounts:
             self.complete = False
 
     def summary(self, place: Place, independent: bool) -> dict[str, Any]:
-        """As scikit-learn has them: over expected and predicted labels, and 0 for 0/0."""
+        """Rates as in scikit-learn: over expected and predicted labels, and 0 for 0/0."""
         labels = {
             label: _rates(*self.counts[label][place], independent)
             for label in sorted(self.counts)

@@ -1,4 +1,4 @@
-"""Rows by slice and cluster: the frame that a summary and a comparison share."""
+"""Grouping rows by slice and cluster, for a summary or a comparison."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,11 +28,11 @@ OVERALL = ""
 SliceKey = tuple[str, str]
 """A slice's column and value."""
 Factorized = tuple[list[str], Integers]
-"""A column's distinct labels, and each row's place among them."""
+"""A column's distinct labels, and each row's index into them."""
 
 
 def storable(text: str) -> str:
-    """JSON input can hold half of a surrogate pair, which UTF-8 cannot."""
+    """Text that UTF-8 can hold: JSON input may have half of a surrogate pair."""
     return text.encode(errors="replace").decode()
 
 
@@ -56,7 +56,7 @@ def _hashes(labels: list[str]) -> Integers:
 
 
 def cluster_hashes(batch: Batch, column: str) -> Integers:
-    """A row without a cluster stands alone. It is known by its content, which no sharding moves."""
+    """Each row's cluster as a hash. A row with none is its own cluster, known by its content."""
     labels, numbers = factorize(batch.column(column))
     hashes = _hashes(labels)[numbers]
     if NO_VALUE in labels:

@@ -17,15 +17,12 @@ from steelyard.core.scores import Scores
 from steelyard.metrics.base import Direction, Traits
 from steelyard.results.aggregation.labels import LabelCounts
 from steelyard.results.aggregation.slicing import (
-    MAX_SLICE_VALUES,
     SliceBreakdowns,
     group_batch,
     storable,
 )
 from steelyard.stats.breakdown import Groups, Series
 from steelyard.stats.exact import Floats
-
-__all__ = ["MAX_SLICE_VALUES", "Tally"]
 
 FORMAT = 1
 MAX_NAMED_VALUES = 100

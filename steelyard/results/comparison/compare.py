@@ -6,7 +6,7 @@ from typing import Any
 
 from steelyard.core.errors import JobError, alternatives
 from steelyard.results.aggregation.slicing import NO_VALUE
-from steelyard.results.comparison.changes import ChangedRows
+from steelyard.results.comparison.changed_rows import ChangedRows
 from steelyard.results.comparison.pairing import ComparedRun, Pairing
 from steelyard.results.comparison.verdicts import Comparison, paired_tests
 from steelyard.results.display import counted

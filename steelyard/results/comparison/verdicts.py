@@ -8,7 +8,7 @@ import numpy as np
 from steelyard.metrics.base import Traits
 from steelyard.results.aggregation.slicing import SliceBreakdowns
 from steelyard.results.aggregation.tally import oriented
-from steelyard.results.comparison.changes import ChangedRows
+from steelyard.results.comparison.changed_rows import ChangedRows
 from steelyard.results.comparison.pairing import ABSENT, PairedRows
 from steelyard.stats import paired
 from steelyard.stats.breakdown import Group, Series
@@ -69,7 +69,7 @@ def _difference(after: Floats, before: Floats) -> Floats:
 
 
 def _count(pairs: PairedRows, traits: Mapping[str, Traits], changes: ChangedRows) -> None:
-    """Fill the groups of some pairs."""
+    """Add some pairs' counts and means to their groups."""
     in_old, in_new = (
         pairs.baseline.addresses[:, 0] != ABSENT,
         pairs.candidate.addresses[:, 0] != ABSENT,

@@ -39,7 +39,7 @@ class PageLimits(NamedTuple):
     """Of each table."""
 
 
-_ROOMS = [
+_LIMITS_TO_TRY = [
     PageLimits(WORST_ROWS, LONGEST_TEXT, 100),
     PageLimits(WORST_ROWS, 800, 50),
     PageLimits(10, 400, 25),
@@ -50,7 +50,7 @@ _ROOMS = [
 
 
 def page_location(uri: str, flag: str) -> Location:
-    """Where a user wants a page. The suffix keeps a slip from overwriting data."""
+    """The location for a page. It must end in .html, so that a slip overwrites no data."""
     if not uri.lower().endswith((".html", ".htm")):
         raise JobError(f"{flag}: '{uri}' is no name for a web page. End it with .html.")
     return Location.parse(uri)
@@ -58,8 +58,8 @@ def page_location(uri: str, flag: str) -> Location:
 
 def render(template: str, content: Callable[[PageLimits], Mapping[str, Any]]) -> bytes:
     """The fullest page within `MOST_BYTES`, or else the barest."""
-    for room in _ROOMS:
-        text = _environment().get_template(template).render(content(room), room=room)
+    for limits in _LIMITS_TO_TRY:
+        text = _environment().get_template(template).render(content(limits), limits=limits)
         page = _HIDDEN.sub(lambda match: ascii(match[0])[1:-1], text).encode()
         if len(page) <= MOST_BYTES:
             break
@@ -88,7 +88,7 @@ def _environment() -> "Environment":
 
 
 def language(text: str) -> str:
-    """Marked as Japanese, kanji take their Japanese forms and lines break by its rules."""
+    """A text's `lang` attribute, by which kanji and line breaks take their Japanese forms."""
     return "ja" if _KANA.search(text) else ""
 
 
@@ -97,7 +97,7 @@ def minute(created: str) -> str:
 
 
 def score(value: float | None) -> str:
-    """As `number`, without zeros at the end."""
+    """Format a score as `number` does, without zeros at the end."""
     return re.sub(r"\.0*$|(\.\d*[1-9])0+$", r"\1", number(value))
 
 

@@ -49,7 +49,7 @@ class Bar(NamedTuple):
 
 
 def bars(distribution: Mapping[str, Any], axis: Axis) -> list[Bar]:
-    """Of a summary's distribution. A bar for one value stands centred on it."""
+    """The bars of a summary's distribution. A bar for one value stands centred on it."""
     counts = distribution["counts"]
     if "edges" in distribution:
         ranges = list(pairwise(distribution["edges"]))

@@ -14,7 +14,7 @@ _FIRST_TO_NAME = ("scores", "id", "generated", "input")
 
 
 def flat_columns(rows: Iterable[dict[str, Any]], metrics: Sequence[str]) -> dict[str, list[Any]]:
-    """Where names clash, an input column becomes `input.<name>`, and a field `generated.<name>`."""
+    """Rows as columns. A clashing name becomes `input.<name>` or `generated.<name>`."""
     columns: dict[tuple[str, str], list[Any]] = {("id", "id"): []}
     columns |= {("scores", name): [] for name in metrics}
     count = 0
@@ -25,7 +25,7 @@ def flat_columns(rows: Iterable[dict[str, Any]], metrics: Sequence[str]) -> dict
             column[count - 1 :] = [value]
     for column in columns.values():
         column.extend([None] * (count - len(column)))
-    if _repeats(columns.get(("input", "id")), columns["id", "id"]):
+    if _repeats_ids(columns.get(("input", "id")), columns["id", "id"]):
         del columns["input", "id"]
 
     names: dict[tuple[str, str], str] = {}
@@ -36,15 +36,17 @@ def flat_columns(rows: Iterable[dict[str, Any]], metrics: Sequence[str]) -> dict
             shown = f"{section}.{shown}"
         taken.add(shown)
         names[section, name] = shown
-    return {names[key]: columns[key] for key in sorted(columns, key=lambda k: _place(k, metrics))}
+    return {
+        names[key]: columns[key] for key in sorted(columns, key=lambda k: _column_order(k, metrics))
+    }
 
 
-def _repeats(own: list[Any] | None, ids: list[Any]) -> bool:
+def _repeats_ids(own: list[Any] | None, ids: list[Any]) -> bool:
     return own is not None and all(a is None or a == b for a, b in zip(own, ids, strict=True))
 
 
-def _place(key: tuple[str, str], metrics: Sequence[str]) -> tuple[int, int]:
-    """Sections in order, and a metric's details after its value."""
+def _column_order(key: tuple[str, str], metrics: Sequence[str]) -> tuple[int, int]:
+    """A column's sort key: sections in order, and a metric's details after its value."""
     section, name = key
     owners = (i for i, metric in enumerate(metrics) if f"{name}.".startswith(f"{metric}."))
     return _SECTIONS.index(section), next(owners, len(metrics)) if section == "scores" else 0

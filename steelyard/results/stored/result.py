@@ -58,7 +58,7 @@ class Result:
         return frame.astype(dict.fromkeys(names, "float64"))
 
     def to_arrow(self) -> "pyarrow.Table":
-        """As `to_pandas`. A column whose values have no type in common holds them as text."""
+        """The table of `to_pandas`, for Arrow. A column of mixed types holds text."""
         names = [*self.summary["metrics"]]
         return to_arrow(flat_columns(self.rows(), names), names)
 

@@ -53,7 +53,7 @@ def _generated(batch: Batch, index: int) -> Row:
 
 
 def encode_jsonl(batch: Batch) -> bytes:
-    """What `row_dicts` gives, built column by column: objects would cost more than scoring."""
+    """A batch as JSON Lines. It equals `row_dicts`, but is built by columns for speed."""
     if not len(batch):
         return b""
     columns = [list(map(_encode, batch.ids)), batch.lines or list(map(_encode, batch.rows))]
@@ -76,7 +76,7 @@ def _score_cells(scores: Scores) -> list[bytes]:
 
 
 def encode_parquet(batch: Batch) -> bytes:
-    """Every part has one schema, so what varies from row to row is stored as JSON text."""
+    """A batch as Parquet. All parts share a schema, so what varies by row is JSON text."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -13,7 +13,7 @@ from steelyard.results.report.page import score
 from steelyard.results.stored.record import RunRecord
 from steelyard.results.stored.run import input_batch
 
-Line = list[tuple[str, str]]
+TextColumns = list[tuple[str, str]]
 """Titles and texts that stand side by side."""
 
 _PAIRS = (
@@ -27,18 +27,20 @@ _DETAILS = ("label", "expected", "consistent", "samples")
 _MOST_FACTS = 24
 
 
-class Case(NamedTuple):
+class ListedRow(NamedTuple):
+    """A row as a report lists it, ready for the template."""
+
     id: str
     score: str
     tone: str
-    gist: str
+    preview: str
     """What shows while it is folded."""
-    lines: list[Line]
-    reasons: Line
+    lines: list[TextColumns]
+    reasons: TextColumns
     facts: Sequence[tuple[str, str]] = ()
 
 
-def scored_case(record: RunRecord, metric: str, row: Row) -> Case:
+def listed_score(record: RunRecord, metric: str, row: Row) -> ListedRow:
     shown = excerpt(record, metric, row)
     texts, reason = shown["texts"], _reason(shown)
     pair = next((pair for pair in _PAIRS if texts.keys() >= set(pair)), ())
@@ -55,22 +57,22 @@ def scored_case(record: RunRecord, metric: str, row: Row) -> Case:
         for name, own in row["scores"].items()
         if name != metric and record.metrics[name].traits.kind != "generation"
     ]
-    return Case(
+    return ListedRow(
         id=as_label(row["id"]),
         score=shown["label"].lower() if is_pair else _outcome(shown),
         tone=_tone(record.metrics[metric].traits, shown["value"]),
-        gist=reason or texts.get(RESPONSE, next(iter(texts.values()), "")),
+        preview=reason or texts.get(RESPONSE, next(iter(texts.values()), "")),
         lines=lines,
         reasons=[("explanation", reason)] if reason else [],
         facts=facts[:_MOST_FACTS],
     )
 
 
-def changed_case(kind: str, change: Row) -> Case:
+def listed_change(kind: str, change: Row) -> ListedRow:
     """One of a comparison's `changed_most`. A text that is the same in both runs shows once."""
     before, after = (change[role]["texts"] for role in _ROLES)
-    same: list[Line] = []
-    different: list[Line] = []
+    same: list[TextColumns] = []
+    different: list[TextColumns] = []
     for name in before | after:
         if before.get(name) == after.get(name):
             same.append([(_title(name), after[name])])
@@ -78,18 +80,18 @@ def changed_case(kind: str, change: Row) -> Case:
             sides = zip(_ROLES, (before, after), strict=True)
             different.append([(f"{r}: {_title(name)}", own.get(name, "")) for r, own in sides])
     reasons = [(f"{role}: explanation", _reason(change[role])) for role in _ROLES]
-    return Case(
+    return ListedRow(
         id=as_label(change["id"]),
         score=" → ".join(_outcome(change[role]) for role in _ROLES),
         tone={"worsened": "bad", "improved": "good", "lost": "warn"}[kind],
-        gist=reasons[1][1] or after.get(RESPONSE, ""),
+        preview=reasons[1][1] or after.get(RESPONSE, ""),
         lines=same + different,
         reasons=reasons if any(text for _, text in reasons) else [],
     )
 
 
 def _tone(traits: Traits, value: float) -> str:
-    """A defect stands out, and so does a row that is among the lowest for want of worse ones."""
+    """A score's colour: bad for a defect, good for the best possible, and otherwise plain."""
     if traits.defect_at is not None and value >= traits.defect_at:
         return "bad"
     low, high = traits.scale or (None, None)

@@ -9,15 +9,16 @@ from steelyard.results import findings
 from steelyard.results.aggregation.summary import Summary
 from steelyard.results.aggregation.tally import PAIR_RATES, Tally
 from steelyard.results.display import (
-    SHOWN_BESIDE,
+    STATISTIC_TITLES,
     counted,
     headline,
     interval,
+    largest_slices,
     number,
     percent,
     without_variant,
 )
-from steelyard.results.report.cases import scored_case
+from steelyard.results.report.listed_rows import listed_score
 from steelyard.results.report.page import PageLimits, render, score
 from steelyard.results.report.plots import Axis, Bar, bars
 from steelyard.results.stored.record import RunRecord
@@ -26,7 +27,11 @@ from steelyard.results.stored.worst_rows import worst_rows
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import RunFolder
 
-_WAYS = {"higher": "higher is better", "lower": "lower is better", "zero": "nearer 0 is better"}
+_DIRECTION_WORDS = {
+    "higher": "higher is better",
+    "lower": "lower is better",
+    "zero": "nearer 0 is better",
+}
 _RATES = {*PAIR_RATES, "position_consistency", "defect_rate"}
 
 
@@ -74,9 +79,11 @@ class Panel(NamedTuple):
 
 
 class Card(NamedTuple):
+    """A metric's box on the page, with a panel for each variant."""
+
     name: str
     traits: Traits
-    way: str
+    scale_text: str
     axis: Axis
     panels: list[Panel]
 
@@ -98,7 +105,7 @@ def _page(run: StoredRun, tally: Tally | None = None) -> bytes:
     gates = sorted(summary.get("gates", []), key=lambda gate: gate["passed"])
     failing = {gate["metric"] for gate in gates if not gate["passed"]}
     names = sorted((panel.name for panel in panels), key=lambda name: name not in failing)
-    cases = {name: [scored_case(record, name, row) for row in rows[name]] for name in names}
+    cases = {name: [listed_score(record, name, row) for row in rows[name]] for name in names}
     fixed = {
         "id": run.folder.id,
         "record": record,
@@ -111,11 +118,13 @@ def _page(run: StoredRun, tally: Tally | None = None) -> bytes:
         "causes": findings.failure_causes(summary),
     }
 
-    def content(room: PageLimits) -> dict[str, Any]:
-        slices = summary["slices"].items() if panels and room.lines else ()
+    def content(limits: PageLimits) -> dict[str, Any]:
+        slices = summary["slices"].items() if panels and limits.lines else ()
         return fixed | {
-            "slices": [_slice_table(column, values, cards, room) for column, values in slices],
-            "cases": {name: own[: room.rows] for name, own in cases.items() if own[: room.rows]},
+            "slices": [_slice_table(column, values, cards, limits) for column, values in slices],
+            "cases": {
+                name: own[: limits.rows] for name, own in cases.items() if own[: limits.rows]
+            },
         }
 
     return render("run.html", content)
@@ -140,7 +149,7 @@ def _reason(summary: Summary) -> str:
 
 def _figure(metric: Summary, key: str) -> Figure:
     ends = metric.get("ci" if key == "mean" else f"{key}_ci")
-    return Figure(SHOWN_BESIDE.get(key, key), metric[key], ends, key in _RATES)
+    return Figure(STATISTIC_TITLES.get(key, key), metric[key], ends, key in _RATES)
 
 
 def _cards(summary: Summary, record: RunRecord) -> list[Card]:
@@ -155,13 +164,15 @@ def _cards(summary: Summary, record: RunRecord) -> list[Card]:
         axis = Axis.around([*(traits.scale or ()), *extremes])
         scale = f"{' to '.join(map(score, traits.scale))}, " if traits.scale else ""
         panels = [_panel(name, own, axis) for name, own in members.items()]
-        cards.append(Card(family, traits, scale + _WAYS[traits.direction], axis, panels))
+        cards.append(Card(family, traits, scale + _DIRECTION_WORDS[traits.direction], axis, panels))
     return cards
 
 
 def _panel(name: str, metric: Summary, axis: Axis) -> Panel:
     main = headline(metric)
-    keys = [key for key in ("mean", *SHOWN_BESIDE) if key != main and metric.get(key) is not None]
+    keys = [
+        key for key in ("mean", *STATISTIC_TITLES) if key != main and metric.get(key) is not None
+    ]
     others = [_figure(metric, key) for key in keys]
     others += [
         _figure(own, "mean")._replace(title=key) for key, own in metric.get("values", {}).items()
@@ -173,10 +184,9 @@ def _panel(name: str, metric: Summary, axis: Axis) -> Panel:
 
 
 def _slice_table(
-    column: str, values: Mapping[str, Summary], cards: Sequence[Card], room: PageLimits
+    column: str, values: Mapping[str, Summary], cards: Sequence[Card], limits: PageLimits
 ) -> SliceTable:
-    largest = set(sorted(values, key=lambda value: -values[value]["rows"])[: room.lines])
-    shown = {value: own for value, own in values.items() if value in largest}
+    shown = largest_slices(values, limits.lines)
     cells: dict[str, list[tuple[Figure, int]]] = {value: [] for value in shown}
     axes = []
     for card in cards:
