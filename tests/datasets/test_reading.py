@@ -102,3 +102,10 @@ def test_a_file_that_is_cut_while_it_is_open_never_just_ends(tmp_path):
         os.truncate(path, 20)
         with pytest.raises(RunError, match="ended after 20 of its"):
             stream.read(1000)
+
+
+def test_large_files_found_in_a_folder_or_by_a_link_count_as_unchanged(tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "MOST_BYTES_HASHED", 0)
+    saved(tmp_path / "in/a.jsonl", lines([0]))
+    (tmp_path / "in/b.jsonl").symlink_to(saved(tmp_path / "blob", lines([1])))
+    assert [row["n"] for batch in batches_of(tmp_path / "in") for row in batch.rows] == [0, 1]

@@ -98,7 +98,7 @@ def undecodable(file: InputFile) -> Failure:
 TOO_LARGE = Failure(FailureKind.TOO_LONG, f"larger than {ROW_LIMIT}.")
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=1024)  # So that a touched file is not hashed again for each batch.
 def _hash_at(location: Location, _stamp: str) -> str:
     return content_hash(location)
 
