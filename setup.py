@@ -44,9 +44,10 @@ setup(
         "typer>=0.29",
     ],
     extras_require={
+        "anthropic": ["anthropic[aiohttp]>=2.25,<3"],
         "azure": ["azure-identity>=1.20"],
         "dask": ["apache-beam[dask]"],
-        "gcp": ["apache-beam[gcp]", "google-cloud-aiplatform>=1.165", "google-genai>=2.34,<3"],
+        "gcp": ["apache-beam[gcp]", "google-cloud-aiplatform>=1.165", "google-genai>=2.34,<4"],
         # sentencepiece 0.2.3 needs protobuf 7, which Beam excludes.
         "local": ["sentencepiece>=0.2,<0.2.3", "torch>=2.6", "transformers>=5.27,<6"],
         "s3": ["s3fs>=2026.9"],

@@ -110,13 +110,14 @@ def _seen_from(folder: "Location", uri: str) -> str:
 
 def _judge(short_form: str, url: str | None) -> "Judge | None":
     from steelyard.core.model_settings import Judge, model_block
+    from steelyard.models.providers.registry import provider_of
 
     if url and short_form in (NO_JUDGE, "local"):
         raise JobError("--judge-url needs a hosted judge, such as --judge openai:MODEL.")
     if short_form == NO_JUDGE:
         return None
     judge = Judge.parse(model_block(short_form) | {"base_url": url}, "judge")
-    if judge.provider != "local" and not judge.model:
+    if not provider_of(judge).is_local_model and not judge.model:
         raise JobError(f"The judge needs a model. Give {judge.provider}:MODEL.")
     return judge
 

@@ -20,7 +20,7 @@ def _option(name: str, metavar: str, help_: str) -> Any:
 
 
 JudgeFlag = Annotated[
-    str | None, _option("--judge", "PROVIDER[:MODEL]", "openai, azure, vertex, gemini or local.")
+    str | None, _option("--judge", "PROVIDER[:MODEL]", "Such as openai:gpt-5-mini, or local.")
 ]
 JudgeUrlFlag = Annotated[str | None, _option("--judge-url", "URL", "The judge's server.")]
 RpmFlag = Annotated[float | None, _option("--rpm", "N", "Requests a minute, for the whole job.")]

@@ -9,6 +9,7 @@ import typer
 
 from steelyard.cli.job_flags import JobFlags, takes_job_flags, with_beam_options
 from steelyard.cli.terminal import JsonFlag, print_json, stderr, stdout
+from steelyard.core.logs import log_to_stderr
 from steelyard.core.terminal import printable
 
 RunIdFlag = Annotated[
@@ -31,10 +32,15 @@ def run(
     no_wait: Annotated[
         bool, typer.Option("--no-wait", help="Return once Dataflow has the job.")
     ] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Log what the run does, with tracebacks.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Evaluate a dataset. Other options, such as --runner, go to Beam."""
     flags, beam_options = with_beam_options(flags, context.args)
+    if verbose:
+        log_to_stderr()
     job = flags.job()
 
     from steelyard.pipeline.launch import LaunchOptions, Submitted, run_job, submit_job
@@ -43,7 +49,13 @@ def run(
 
     no_wait = no_wait or starts_no_job(beam_options)
     options = LaunchOptions(
-        run_id, retry_failed, workers, beam_options, bool(context.obj), flags.export
+        run_id,
+        retry_failed,
+        workers,
+        beam_options,
+        bool(context.obj),
+        flags.export,
+        verbose=verbose,
     )
     # A user's function may print.
     with contextlib.redirect_stdout(sys.stderr):

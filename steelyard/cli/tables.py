@@ -118,8 +118,9 @@ def _print_gates(console: Console, gates: list[Mapping[str, Any]]) -> None:
 def _usage(usage: Mapping[str, Any]) -> str:
     if not (usage.get("calls") or usage.get("reused")):
         return ""
+    cached = f" ({usage['cached_tokens']:,} cached)" if usage.get("cached_tokens") else ""
     cost = "" if usage.get("cost") is None else f", cost {number(usage['cost'])}"
     return (
         f"{counted(usage['calls'], 'model call')} and {usage['reused']:,} reused; "
-        f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out{cost}."
+        f"{usage['input_tokens']:,} tokens in{cached} and {usage['output_tokens']:,} out{cost}."
     )

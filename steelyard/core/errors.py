@@ -24,6 +24,10 @@ class RunError(SteelyardError, RuntimeError):
     """The run could not finish. The same command continues it."""
 
 
+class StoreError(RunError):
+    """A disk or a bucket failed. Unlike other `RunError`s, a retry may cure it."""
+
+
 def alternatives(wrong: str, known: Iterable[str], noun: str) -> str:
     """The end of an error message: the nearest name, and what there is instead."""
     names = list(known)

@@ -1,13 +1,12 @@
 """Which model to call, and how."""
 
-from typing import Any, Literal
+import json
+from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
 from steelyard.core.settings import Settings
-
-ProviderName = Literal["openai", "azure", "vertex", "gemini", "local"]
 
 # How fast and at what price a model is called changes no answer, so a run may continue,
 # and a reply be reused, after any of these changed.
@@ -16,6 +15,7 @@ OPERATIONAL = frozenset(
         "rpm",
         "tpm",
         "price",
+        "service_tier",
         "retry_timeout",
         "timeout",
         "concurrency",
@@ -26,17 +26,18 @@ OPERATIONAL = frozenset(
 
 
 class Price(Settings):
-    """Per million tokens."""
+    """What a million tokens cost."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
-
-    def of(self, input_tokens: float, output_tokens: float) -> float:
-        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+    cached_input: float | None = Field(None, ge=0)
+    """For tokens read from the provider's prompt cache. By default, as `input`."""
 
 
 class Model(Settings):
-    provider: ProviderName
+    """A model's block in a job. docs/judges.md describes each key."""
+
+    provider: str
     model: str | None = None
     base_url: str | None = None
     api_version: str | None = None
@@ -46,7 +47,10 @@ class Model(Settings):
     top_p: float | None = Field(None, gt=0, le=1)
     seed: int | None = None
     max_output_tokens: int | None = Field(None, gt=0)
+    reasoning_effort: str | None = None
+    extra_body: dict[str, Any] = {}
 
+    service_tier: str | None = None
     rpm: float | None = Field(None, gt=0)
     tpm: float | None = Field(None, gt=0)
     price: Price | None = None
@@ -89,6 +93,27 @@ class Model(Settings):
         if name is not None and not (name.startswith("projects/") and "/secrets/" in name):
             raise ValueError("give a Secret Manager name: projects/PROJECT/secrets/NAME.")
         return name
+
+    @field_validator("extra_body")
+    @classmethod
+    def _only_adds(cls, body: dict[str, Any]) -> dict[str, Any]:
+        if own := body.keys() & {"model", "messages", "contents", "stream", "n"}:
+            raise ValueError(f"Steelyard sets '{min(own)}' itself. Remove it.")
+        try:
+            # In one order, since a signature shows it.
+            ordered: dict[str, Any] = json.loads(json.dumps(body, sort_keys=True, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"it must be JSON: {error}.") from None
+        return ordered
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """Those of these settings that have a value."""
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    @property
+    def place(self) -> str:
+        """The label with the server's address, for messages."""
+        return f"{self.label} at {self.base_url}" if self.base_url else self.label
 
     @property
     def label(self) -> str:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,10 @@ from steelyard.core.notes import current_row
 from steelyard.core.scores import Failure, RowError, Score, Scores
 from steelyard.core.settings import Settings, digest
 from steelyard.core.values import Row, is_missing, missing
-from steelyard.models.calls import Reply, Request
+from steelyard.models.calls import Ask
 
 Direction = Literal["higher", "lower", "zero"]
 """Which values are better. For `zero`, those nearer 0."""
-
-Verdict = TypeVar("Verdict")
 
 
 @dataclass(frozen=True)
@@ -160,23 +158,15 @@ class RowMetric(ComputedMetric):
             return error.failure
 
 
-class JudgedMetric(Metric, Generic[Verdict]):
-    """A metric that asks a model, as pure functions: the client makes the calls between them."""
+class JudgedMetric(Metric):
+    """A metric that asks a model, in as many rounds as it needs."""
 
     judge: Judge | None = None
     """Set, from the job's if need be, before anything is scored."""
 
     @abstractmethod
-    def requests(self, row: Row) -> list[Request]:
-        """One for each sample, and for each order of a pair."""
-
-    @abstractmethod
-    def read(self, reply: Reply) -> Verdict:
-        """The verdict in a reply, or `UnclearReplyError`."""
-
-    @abstractmethod
-    def score(self, verdicts: Sequence[Verdict]) -> Score:
-        """The row's score from the verdicts on its requests, in their order."""
+    async def score(self, row: Row, ask: Ask) -> Score:
+        """One row's score. `ask` limits, retries and caches. Raise `RowError` to fail the row."""
 
     def definition(self) -> dict[str, Any]:
         return {key: value for key, value in super().definition().items() if key != "judge"}

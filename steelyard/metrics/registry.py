@@ -14,6 +14,7 @@ from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
 from steelyard.metrics.judged.files import KINDS, SUFFIXES, is_rubric_file, read_rubric, settings_of
 from steelyard.metrics.judged.rubric import Rubric
 from steelyard.metrics.library import Library, split_reference
+from steelyard.models.providers.registry import PROVIDERS
 from steelyard.storage.location import Location
 
 Block = dict[str, Any]
@@ -173,7 +174,7 @@ def _judged_by(metric: Metric, judge: Judge | None) -> Metric:
     if judge is None:
         raise JobError(
             f"'{metric.name}' needs a judge, and none is named. Add --judge PROVIDER:MODEL, or "
-            "judge: {provider: openai, model: MODEL} to the job. The providers are openai, azure, "
-            "vertex, gemini and local, a small model that needs no key."
+            "judge: {provider: openai, model: MODEL} to the job. The providers are "
+            f"{', '.join(PROVIDERS)}. The last is a small model that needs no key."
         )
     return metric.model_copy(update={"judge": judge})

@@ -25,7 +25,7 @@ Reuse = Literal["always", "afresh", "never"]
 
 
 def model_key(model: Model) -> str:
-    """Which samples and orders are asked for shows in the requests, not in the model."""
+    """A hash of the model's settings. Samples and orders show in the requests instead."""
     return digest({k: v for k, v in model.identity().items() if k not in ("samples", "flip")})
 
 
@@ -36,49 +36,51 @@ def request_key(model_key: str, request: Request) -> bytes:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()[:16]
 
 
-def shared_folder(shared: Location, model_key: str) -> Location:
+def shared_replies(shared: Location, model_key: str) -> Location:
     return shared / "replies" / FORMAT / model_key
 
 
-def run_folder(launch: Launch) -> Location:
+def run_replies(launch: Launch) -> Location:
     return launch.work / "replies" / FORMAT
 
 
 def compact_replies(launch: Launch, models: Iterable[Model]) -> None:
-    """Workers save a small file twice a second, and the next run must not open them all."""
-    folders = {shared_folder(launch.shared, model_key(model)) for model in models}
-    for folder in [run_folder(launch), *folders] if folders else []:
+    """Merge the small packs that workers save twice a second, so that few must be opened."""
+    folders = {shared_replies(launch.shared, model_key(model)) for model in models}
+    for folder in [run_replies(launch), *folders] if folders else []:
         PackStore(folder).compact()
 
 
 @dataclass(frozen=True)
 class ReplyCache:
+    """The saved replies of one model, and the failures of one run."""
+
     read_from: PackStore
     write_to: tuple[PackStore, ...]
-    of_run: PackStore
-    round: int | None
-    """Failures are kept so that a continued run pays for none again. A retry is a new round.
+    failures: PackStore
+    retry_round: int | None
+    """How often `--retry-failed` was given. Within one round, no failure is paid for again.
 
-    None keeps no failures, where to ask again is to retry.
+    None keeps no failures.
     """
 
-    async def recall(self, key: bytes) -> Reply | Failure | None:
+    async def get(self, key: bytes) -> Reply | Failure | None:
         if reply := await _get(self.read_from, key):
             return msgspec.json.decode(reply, type=Reply)
-        if failure := await _get(self.of_run, self._failure_key(key)):
+        if failure := await _get(self.failures, self._failure_key(key)):
             return msgspec.json.decode(failure, type=Failure)
         return None
 
-    def keep(self, key: bytes, outcome: Reply | Failure) -> None:
+    def put(self, key: bytes, outcome: Reply | Failure) -> None:
         if isinstance(outcome, Failure):
-            if self.round is not None:
-                self.of_run.put(self._failure_key(key), strict_json.encode(outcome))
+            if self.retry_round is not None:
+                self.failures.put(self._failure_key(key), strict_json.encode(outcome))
             return
         for store in self.write_to:
             store.put(key, strict_json.encode(outcome))
 
     def _failure_key(self, key: bytes) -> bytes:
-        return hashlib.sha256(b"%d:%b" % (self.round or 0, key)).digest()[:16]
+        return hashlib.sha256(b"%d:%b" % (self.retry_round or 0, key)).digest()[:16]
 
 
 async def _get(store: PackStore, key: bytes) -> bytes | None:

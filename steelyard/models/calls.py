@@ -1,8 +1,13 @@
 """What passes between a metric, the client and a provider."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar, cast
+
+from steelyard.core.scores import Failure, RowError
+
+T = TypeVar("T")
 
 
 class Message(NamedTuple):
@@ -20,9 +25,11 @@ class LabelQuestion:
 
 @dataclass(frozen=True)
 class Request:
+    """What a model is asked. Its saved reply is found by a hash of all of this."""
+
     messages: tuple[Message, ...]
     schema: Mapping[str, Any] | None = None
-    """The JSON schema of the reply, for providers that can hold a model to one."""
+    """The JSON schema of a judge's reply. None in a request that generates a response."""
     label_question: LabelQuestion | None = None
     sample: int = 0
     """Tells apart requests that are asked more than once on purpose."""
@@ -30,13 +37,51 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
+    """What a model answered, and what that used. Saved replies are this, as JSON."""
+
     text: str
     truncated: bool = False
     input_tokens: int = 0
+    """The cached ones included."""
     output_tokens: int = 0
+    """Thinking included."""
     probabilities: dict[str, float] | None = None
     """The answer to a `LabelQuestion`: each label's share, adding up to 1."""
     seconds: float = 0.0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    model_version: str | None = None
+    dropped_settings: tuple[str, ...] = ()
+    """Those that the model does not take, and so was asked without."""
+    failure: Failure | None = None
+    """Why a reply that was billed is no answer: it was filtered, or generating it failed."""
+
+
+class Ask(Protocol):
+    """How a metric asks its model."""
+
+    async def __call__(self, request: Request, read: Callable[[Reply], T]) -> T:
+        """What `read` makes of the reply. Raises `RowError` if there is no usable one.
+
+        `read` raises `UnclearReplyError` to have the request asked again.
+        """
+
+
+async def ask_all(ask: Ask, requests: Sequence[Request], read: Callable[[Reply], T]) -> list[T]:
+    """Ask several requests at once. If one fails, the others still end and are saved."""
+    if len(requests) == 1:
+        return [await ask(requests[0], read)]
+
+    async def outcome(request: Request) -> T | RowError:
+        try:
+            return await ask(request, read)
+        except RowError as error:
+            return error
+
+    outcomes = await asyncio.gather(*map(outcome, requests))
+    if errors := [one for one in outcomes if isinstance(one, RowError)]:
+        raise errors[0]
+    return cast(list[T], outcomes)
 
 
 class UnclearReplyError(Exception):
@@ -56,19 +101,13 @@ class ThrottledError(TransientError):
 
 
 class RejectedError(Exception):
-    """A 4xx that names no known cause. It may be this row's fault, or a setting's."""
+    """A 4xx that may be this request's fault, or the whole job's."""
+
+    def __init__(self, message: str, job_fault: str | None = None) -> None:
+        super().__init__(message)
+        self.job_fault = job_fault
+        """What it would mean if every request met it, such as that the credit is spent."""
 
 
 class SettingRefusedError(Exception):
     """The provider will leave out what the server refused, so the call can be made again."""
-
-
-class Provider(Protocol):
-    async def complete(self, request: Request, max_output_tokens: int | None) -> Reply:
-        """Make one call, with no retry.
-
-        Raises one of the errors above; `RowError` for a permanent fault of this request
-        (filtered, too long); `RunError` for one of the whole job (key, model, billing).
-        """
-
-    async def close(self) -> None: ...

@@ -1,55 +1,64 @@
-"""The one way to ask a model: from memory if it was asked before, and again if it is unclear."""
+"""The one way to ask a model: from the cache if it was asked before, and else by a call."""
 
 import asyncio
 import contextlib
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from typing import Any
 
+from steelyard.core.errors import RunError
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import Failure, FailureKind, RowError
+from steelyard.models.asking import ask_until_clear
 from steelyard.models.cache import ReplyCache, model_key, request_key
-from steelyard.models.calls import Message, Provider, Reply, Request, UnclearReplyError
-from steelyard.models.endpoint import Call, Endpoint
-from steelyard.models.providers.registry import open_provider
+from steelyard.models.calls import Message, RejectedError, Reply, Request, T, UnclearReplyError
+from steelyard.models.endpoint import Endpoint, ModelCall
+from steelyard.models.limits.circuit_breaker import HeldFailure
+from steelyard.models.limits.output_limit import OutputLimit
+from steelyard.models.limits.tokens import was_prompt_cut
+from steelyard.models.providers.base import Provider
+from steelyard.models.providers.registry import provider_of
 
-T = TypeVar("T")
-
-MOST_ASKS = 3
-_MORE_ROOM = 4
-_LONGEST_QUOTE = 200
-_REMINDER = (
-    "An earlier reply to this could not be read. Give exactly one verdict, in the form asked."
-)
+_HARMLESS_TEXT = "Question: What is two plus two?\nResponse A: Four.\nResponse B: It is four."
 
 
-class Client:
-    def __init__(self, model: Model, endpoint: Endpoint, memory: ReplyCache) -> None:
-        self._model, self._endpoint, self._memory = model, endpoint, memory
-        self._model_key = model_key(model)
-        self._asking: dict[bytes, asyncio.Future[Reply | Failure]] = {}
+class ModelClient:
+    """One model with its settings, in one worker."""
+
+    def __init__(self, model: Model, endpoint: Endpoint, cache: ReplyCache) -> None:
+        self._model, self._endpoint, self._cache = model, endpoint, cache
+        self._model_key, self._kind = model_key(model), provider_of(model)
+        self._verdict_limit = OutputLimit(
+            model.max_output_tokens or self._kind.first_output_limit, may_guess=self._kind.is_hosted
+        )
+        self._response_limit = OutputLimit(model.max_output_tokens, may_guess=False)
+        self._in_progress: dict[bytes, asyncio.Future[Reply | Failure]] = {}
         self._provider: Provider | None = None
-        self._opening = asyncio.Lock()
+        self._connecting = asyncio.Lock()
 
-    async def ask(self, request: Request, read: Callable[[Reply], T], room: int | None) -> T:
-        """What `read` makes of the reply. Raises `RowError`, or `RunError` for the whole job."""
+    async def ask(
+        self, request: Request, read: Callable[[Reply], T], variant: str | None = None
+    ) -> tuple[Reply, T]:
+        """The reply, and what `read` makes of it. Raises `RowError`, or `RunError` for the job."""
         key = request_key(self._model_key, request)
         # The same request from several rows is paid for, or fetched, once.
-        if twin := self._asking.get(key):
-            known = await asyncio.shield(twin)
-            return (await self._answer(key, request, read, room, known))[1]
-        shared = self._asking[key] = asyncio.get_running_loop().create_future()
+        if first := self._in_progress.get(key):
+            return await self._answer(key, request, read, variant, await asyncio.shield(first))
+        shared = self._in_progress[key] = asyncio.get_running_loop().create_future()
         try:
-            reply, verdict = await self._answer(
-                key, request, read, room, await self._memory.recall(key)
-            )
-            shared.set_result(reply)
-            return verdict
+            answer = await self._answer(key, request, read, variant, await self._cache.get(key))
+            shared.set_result(answer[0])
+            return answer
         except RowError as error:
             shared.set_result(error.failure)
             raise
+        except Exception as error:
+            shared.set_exception(error)
+            shared.exception()  # Without another row to wait for it, asyncio would log it.
+            raise
         finally:
-            self._asking.pop(key).cancel()
+            self._in_progress.pop(key).cancel()
 
     async def close(self) -> None:
         if self._provider:
@@ -60,66 +69,80 @@ class Client:
         key: bytes,
         request: Request,
         read: Callable[[Reply], T],
-        room: int | None,
-        known: Reply | Failure | None,
+        variant: str | None,
+        saved: Reply | Failure | None,
     ) -> tuple[Reply, T]:
-        if isinstance(known, Failure):
-            raise RowError(known.kind, known.message)
-        if known:
+        if isinstance(saved, Failure):
+            raise RowError(saved.kind, saved.message)
+        if saved and not (
+            self._kind.may_cut_prompts(self._model) and was_prompt_cut(request, saved)
+        ):
             with contextlib.suppress(UnclearReplyError):
-                verdict = read(known)
-                self._endpoint.meter.usage.reused += 1
-                self._endpoint.health.has_saved_replies = True
-                return known, verdict
+                verdict = read(saved)
+                self._endpoint.meter.count_reuse(self._model, variant, saved)
+                breaker = self._endpoint.breaker
+                breaker.known_good = breaker.known_good or partial(self._check, request, read)
+                return saved, verdict
         try:
-            reply, verdict = await self._until_clear(request, read, room)
+            reply, verdict = await self._call(request, read, variant)
         except RowError as error:
-            self._memory.keep(key, error.failure)
+            self._cache.put(key, error.failure)
             raise
-        self._memory.keep(key, reply)
+        self._cache.put(key, reply)
         return reply, verdict
 
-    async def _until_clear(
-        self, request: Request, read: Callable[[Reply], T], room: int | None
+    async def _call(
+        self, request: Request, read: Callable[[Reply], T], variant: str | None
     ) -> tuple[Reply, T]:
-        call = Call(await self._open(), self._model, request, room)
-        problem: RowError | None = None
-        for _ in range(MOST_ASKS):
-            try:
-                reply = await self._endpoint.call(call, is_retry=problem is not None)
-            except RowError as error:
-                # A model that has no more room to give refuses the request.
-                no_room = problem and error.failure.kind in (
-                    FailureKind.TOO_LONG,
-                    FailureKind.ERROR,
-                )
-                raise (problem if problem and no_room else error) from None
-            try:
-                return reply, read(reply)
-            except UnclearReplyError as error:
-                problem = _unclear(reply, error)
-            if reply.truncated:
-                call = replace(call, room=call.room and call.room * _MORE_ROOM)
-            elif call.is_verdict:
-                call = replace(call, request=_reminded(request))
-        raise problem or AssertionError()
+        call, breaker = await self._new_call(request, variant), self._endpoint.breaker
+        if not self._kind.is_hosted:
+            return await ask_until_clear(self._endpoint, call, read, lambda _: None)
+        doubt = None
+        try:
+            with breaker.watching(lambda: self._check(_without_row(request), read)):
+                answer = await ask_until_clear(self._endpoint, call, read, breaker.failed)
+            breaker.succeeded(call.last_sent, partial(self._check, request, read))
+            return answer
+        except RowError as error:
+            failure = error.failure
+        except RejectedError as error:
+            failure = Failure(
+                FailureKind.ERROR, f"{self._model.label} rejected the request. {error}"
+            )
+            if error.job_fault or not breaker.known_good:
+                doubt = partial(self._check_acceptance, request)
+        await breaker.hold(HeldFailure(failure.message, call.first_sent, call.last_sent, doubt))
+        raise RowError(failure.kind, failure.message)
 
-    async def _open(self) -> Provider:
-        """A run whose replies are all saved needs neither the SDK nor a key."""
-        async with self._opening:
-            self._provider = self._provider or await asyncio.to_thread(open_provider, self._model)
-            return self._provider
+    async def _check(self, request: Request, read: Callable[[Reply], Any]) -> None:
+        call = replace(await self._new_call(request), is_health_check=True)
+        try:
+            await ask_until_clear(self._endpoint, call, read, lambda _: None)
+        except RejectedError as error:
+            if error.job_fault:
+                raise RunError(f"{error.job_fault} {error}") from None
+            raise RowError(FailureKind.ERROR, str(error)) from None
+
+    async def _check_acceptance(self, rejected: Request) -> None:
+        """Whether the model takes any request with these settings. No row's text is in this one."""
+        request = Request((Message("user", _HARMLESS_TEXT),), rejected.schema)
+        call = replace(await self._new_call(request), is_health_check=True, step=0)
+        try:
+            with contextlib.suppress(RowError):
+                await self._endpoint.send(call)
+        except RejectedError as error:
+            cause = error.job_fault or f"{self._model.place} has rejected every request."
+            raise RunError(f"{cause} {error}") from None
+
+    async def _new_call(self, request: Request, variant: str | None = None) -> ModelCall:
+        # Only now, so that a run whose replies are all saved needs neither the SDK nor a key.
+        async with self._connecting:
+            self._provider = self._provider or await asyncio.to_thread(self._kind, self._model)
+        limit = self._verdict_limit if request.schema else self._response_limit
+        return ModelCall(self._provider, self._model, request, limit, variant)
 
 
-def _unclear(reply: Reply, error: UnclearReplyError) -> RowError:
-    if reply.truncated:
-        return RowError(FailureKind.TRUNCATED, "The reply was cut short. Raise max_output_tokens.")
-    return RowError(FailureKind.UNPARSEABLE, f"{error} It began: {reply.text[:_LONGEST_QUOTE]!r}")
-
-
-def _reminded(request: Request) -> Request:
-    """At temperature 0, the very same words would get the very same reply."""
-    *earlier, last = request.messages
-    return replace(
-        request, messages=(*earlier, Message(last.role, f"{last.content}\n\n{_REMINDER}"))
-    )
+def _without_row(request: Request) -> Request:
+    """A judge's instructions, about a text that any model can judge."""
+    instructions = [m for m in request.messages if m.role == "system" and request.schema]
+    return Request((*instructions, Message("user", _HARMLESS_TEXT)), request.schema)

@@ -1,20 +1,21 @@
-"""Getting one answer out of a model: in its turn, within the budget, through any passing fault."""
+"""Getting one reply out of a model: in its turn, within the budget, through any passing fault."""
 
 import asyncio
 import contextlib
+import logging
+import math
 import random
-import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from steelyard.core import clock
 from steelyard.core.errors import RunError
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import RowError
 from steelyard.models.calls import (
     Message,
-    Provider,
     RejectedError,
     Reply,
     Request,
@@ -22,130 +23,174 @@ from steelyard.models.calls import (
     ThrottledError,
     TransientError,
 )
-from steelyard.models.limits.adaptive_rate import Sent
-from steelyard.models.limits.budget import Meter
-from steelyard.models.limits.health import Health, Trouble
+from steelyard.models.limits.adaptive_rate import SentCall
+from steelyard.models.limits.circuit_breaker import CircuitBreaker
+from steelyard.models.limits.outage import OutageDetector, Retries
+from steelyard.models.limits.output_limit import OutputLimit
 from steelyard.models.limits.rate_limiter import RateLimiter
-from steelyard.models.limits.tokens import TokenEstimates, quota_tokens, rough_tokens
-from steelyard.models.providers.function import FunctionModel
+from steelyard.models.limits.tokens import TokenEstimates, rough_tokens
+from steelyard.models.providers.base import Provider
+from steelyard.models.usage import UsageMeter, cost_of
 
 _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 30.0
 _MOST_DOUBLINGS = 10
-# Replies that take this much of the time-out are queueing at the server.
-_SLOW_SHARE = 0.25
 _RESERVE_MARGIN = 1.5
-_LONG_TEXT = 2048
-_TRIFLE = Request((Message("user", "Reply with the word OK."),))
-_ROOM_FOR_A_TRIFLE = 16
+_LONG_RESPONSE_TOKENS = 2048
+_PROBE = Request((Message("user", "Reply with the word OK."),))
+_PROBE_TOKENS = 16
+
+_log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Call:
+@dataclass
+class ModelCall:
+    """One request on its way to a model, through all its askings and retries."""
+
     provider: Provider
     model: Model
     request: Request
-    room: int | None
-    """The most output tokens."""
+    output_limit: OutputLimit
+    variant: str | None = None
+    is_health_check: bool = False
+    step: int | None = None
+    """Of `output_limit`. It is chosen as the call first leaves, when the most is known."""
+    first_sent: float = math.inf
+    last_sent: float = math.inf
 
     @cached_property
-    def rough(self) -> float:
+    def rough_tokens(self) -> float:
         return rough_tokens(self.request)
+
+    @property
+    def max_output_tokens(self) -> int | None:
+        return self.output_limit.tokens(self.step or 0)
 
     @property
     def is_verdict(self) -> bool:
         return self.request.schema is not None
 
-    def charge(self, input_tokens: float, output_tokens: float) -> float:
-        return quota_tokens(self.model, input_tokens, output_tokens, self.room)
+    def quota_tokens(self, reply: Reply) -> float:
+        return self.provider.quota_tokens(self.model, reply, self.max_output_tokens)
 
 
-class _Ticket(NamedTuple):
-    sent: Sent
-    charge: float
+class _Permit(NamedTuple):
+    sent: SentCall
+    tokens_charged: float
     reservation: float | None
 
 
 class Endpoint:
     """All of a worker's calls to one model go through one of these."""
 
-    def __init__(self, limiter: RateLimiter, health: Health, meter: Meter) -> None:
-        self.limiter, self.health, self.meter = limiter, health, meter
-        self._door = asyncio.Lock()
+    def __init__(
+        self,
+        limiter: RateLimiter,
+        outage: OutageDetector,
+        breaker: CircuitBreaker,
+        meter: UsageMeter,
+    ) -> None:
+        self.limiter, self.outage, self.breaker, self.meter = limiter, outage, breaker, meter
+        self._new_calls = asyncio.Lock()
         # A verdict and a generated text differ in length.
         self._estimates: dict[bool, TokenEstimates] = defaultdict(TokenEstimates)
 
-    async def call(self, call: Call, is_retry: bool) -> Reply:
-        patience = call.model.retry_timeout
-        trouble: Trouble | None = None
+    async def send(self, call: ModelCall) -> Reply:
+        """Raises `RowError` or `RejectedError` for this call, and `RunError` for the whole job."""
+        retry_timeout, is_hosted = call.model.retry_timeout, call.provider.is_hosted
+        probe = (lambda: self._probe(call)) if is_hosted else None
+        retries: Retries | None = None
         while True:
-            ticket = await self._ticket(call, is_retry)
+            if retries and not call.is_health_check:
+                retries.since += await self.breaker.wait()
             try:
-                return await self._send(call, ticket)
+                return await self._attempt(call)
             except SettingRefusedError:
                 pass
-            except RejectedError as error:
-                raise await self.health.rejected(error) from None
             except TransientError as error:
-                if isinstance(error, ThrottledError):
-                    self.limiter.throttled(ticket.sent, error.retry_after)
-                trouble = trouble or Trouble(ticket.sent.at, time.time())
-                await self.health.failed(error, trouble, patience, lambda: self._probe(call))
-                left = trouble.since + patience - time.time()
-                await asyncio.sleep(min(_backoff(trouble.attempts, error.retry_after), left))
-            is_retry = True
+                _log.debug("%s: %s", call.model.label, error)
+                is_throttled = isinstance(error, ThrottledError)
+                self.meter.counters["throttled_calls" if is_throttled else "failed_calls"] += 1
+                if is_hosted and not (is_throttled or call.is_health_check):
+                    self.breaker.failed(str(error))
+                retries = retries or Retries(clock.now())
+                await self.outage.check(error, call.last_sent, retries, retry_timeout, probe)
+                left = retries.since + retry_timeout - clock.now()
+                await asyncio.sleep(min(backoff(retries.attempts, error.retry_after), left))
 
-    async def _probe(self, failing: Call) -> bool:
-        if isinstance(failing.model, FunctionModel):
-            return False
-        call = replace(failing, request=_TRIFLE, room=_ROOM_FOR_A_TRIFLE)
-        try:
-            await self._send(call, await self._ticket(call, is_retry=True))
-        except (TransientError, RejectedError, SettingRefusedError, RowError):
-            return False
-        return True
+    async def _probe(self, failing: ModelCall) -> bool:
+        limit = OutputLimit(_PROBE_TOKENS, may_guess=False)
+        call = replace(failing, request=_PROBE, output_limit=limit, step=0, is_health_check=True)
+        for _ in range(2):
+            with contextlib.suppress(TransientError, RejectedError, SettingRefusedError, RowError):
+                await self._attempt(call)
+                return True
+        return False
 
-    async def _ticket(self, call: Call, is_retry: bool) -> _Ticket:
+    async def _wait_for_turn(self, call: ModelCall) -> _Permit:
         estimates = self._estimates[call.is_verdict]
+        is_new, chooses_step = call.first_sent == math.inf, call.step is None
 
-        def tokens() -> float:
-            return call.charge(estimates.input(call.rough), estimates.output_within(call.room))
+        def expected() -> Reply:
+            return estimates.expected_reply(call.rough_tokens, call.max_output_tokens)
 
+        if not is_new:
+            self.meter.counters["retries"] += 1
         # Only one new call at a time queues with the retries, whose rows hold up a batch.
-        async with contextlib.nullcontext() if is_retry else self._door:
-            await self.health.ready()
+        async with (
+            self._new_calls if is_new and not call.is_health_check else contextlib.nullcontext()
+        ):
+            if not call.is_health_check:
+                await self.breaker.wait()
+            if chooses_step:
+                call.step = call.output_limit.first_step()
             reservation = None
             if price := call.model.price:
-                usual = price.of(estimates.input(call.rough), estimates.output_within(call.room))
-                most = usual if estimates.replies else price.of(call.rough, call.room or _LONG_TEXT)
-                reservation = await self.meter.reserve(usual, _RESERVE_MARGIN * most)
-            return _Ticket(*await self.limiter.turn(tokens), reservation)
+                longest = call.max_output_tokens or _LONG_RESPONSE_TOKENS
+                most = (
+                    expected() if estimates.replies else replace(expected(), output_tokens=longest)
+                )
+                usual, margin = cost_of(expected(), price), _RESERVE_MARGIN * cost_of(most, price)
+                reservation = await self.meter.budget.reserve(usual, margin)
+            sent, charge = await self.limiter.acquire(lambda: call.quota_tokens(expected()))
+        call.first_sent, call.last_sent = min(call.first_sent, sent.at), sent.at
+        return _Permit(sent, charge, reservation)
 
-    async def _send(self, call: Call, ticket: _Ticket) -> Reply:
-        model, started = call.model, time.monotonic()
+    async def _attempt(self, call: ModelCall) -> Reply:
+        model, permit = call.model, await self._wait_for_turn(call)
+        self.outage.sending()
+        seconds = None
         try:
-            reply = await call.provider.complete(call.request, call.room)
+            # An SDK's own time-out starts again with each byte that arrives.
+            async with asyncio.timeout(model.timeout if call.provider.is_hosted else None):
+                reply = await call.provider.complete(call.request, call.max_output_tokens)
+            seconds = clock.now() - permit.sent.at
+        except TimeoutError:
+            seconds = model.timeout
+            raise TransientError(f"No whole reply within the timeout of {seconds:g} s.") from None
+        except ThrottledError as error:
+            self.limiter.refused(permit.sent, error.retry_after)
+            raise
         except RowError:
-            self.meter.count(Reply(""), model.price)
-            self.health.answered(ticket.sent.at)
+            self.meter.count_call(model, call.variant, Reply(""))
+            self.outage.answered(permit.sent.at)
             raise
         finally:
-            self.limiter.done()
-            self.meter.release(ticket.reservation)
-        reply = replace(reply, seconds=reply.seconds or time.monotonic() - started)
-        self.meter.count(reply, model.price)
-        if ticket.reservation and not reply.input_tokens:
+            self.limiter.release(permit.sent, seconds)
+            self.meter.budget.release(permit.reservation)
+        self.meter.count_call(model, call.variant, reply)
+        self.outage.answered(permit.sent.at)
+        if reply.input_tokens:
+            self._estimates[call.is_verdict].learn(call.rough_tokens, reply)
+            self.limiter.correct(call.quota_tokens(reply) - permit.tokens_charged)
+        elif permit.reservation and reply.text:
             raise RunError(f"{model.label} reports no token counts, so no budget can be kept.")
-        self._estimates[call.is_verdict].learn(call.rough, reply)
-        self.health.answered(ticket.sent.at)
-        used = call.charge(reply.input_tokens, reply.output_tokens)
-        extra = used - ticket.charge if reply.input_tokens else 0
-        self.limiter.answered(extra, reply.seconds > _SLOW_SHARE * model.timeout)
-        return reply
+        return replace(reply, seconds=reply.seconds or seconds)
 
 
-def _backoff(attempts: int, retry_after: float | None) -> float:
-    longest = min(_FIRST_BACKOFF * 2.0 ** min(attempts, _MOST_DOUBLINGS), _LONGEST_BACKOFF)
+def backoff(attempts: int, retry_after: float | None = None) -> float:
+    """The seconds to wait before the next try, with jitter."""
     if retry_after:
         return retry_after + random.uniform(0, _FIRST_BACKOFF)
+    longest = min(_FIRST_BACKOFF * 2.0 ** min(attempts, _MOST_DOUBLINGS), _LONGEST_BACKOFF)
     return random.uniform(longest / 2, longest)

@@ -1,28 +1,26 @@
-"""What a job will take, worked out from its own requests for some rows. It calls no model."""
+"""What a job will take, found by scoring some of its rows with clients that call no model."""
 
+import asyncio
 import itertools
-from collections.abc import Iterator
+import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
-from steelyard.core.batch import RESPONSE, Batch, Inputs
+from steelyard.core.batch import RESPONSE, Batch
 from steelyard.core.model_settings import Model
-from steelyard.core.scores import Failure, RowError
-from steelyard.core.values import Row
+from steelyard.core.scores import FailureKind, RowError
 from steelyard.datasets.chunking import count_rows
 from steelyard.models import cache
-from steelyard.models.calls import Request
+from steelyard.models.calls import Reply, Request, T
 from steelyard.models.limits.rate_limiter import QUOTA_USED, Limits
-from steelyard.models.limits.tokens import (
-    USUAL_OUTPUT_TOKENS,
-    first_output_limit,
-    quota_tokens,
-    rough_tokens,
-)
+from steelyard.models.limits.tokens import USUAL_OUTPUT_TOKENS, rough_tokens
 from steelyard.models.providers.function import FunctionModel
+from steelyard.models.providers.registry import provider_of
+from steelyard.models.usage import cost_of
 from steelyard.pipeline.plan import Plan
-from steelyard.scoring.generation import Generator
-from steelyard.scoring.scorer import judge_of
+from steelyard.scoring.scorer import Scorer
 from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.location import Location
 from steelyard.storage.packs import PackStore
@@ -54,13 +52,38 @@ class Estimate:
 class _Asked(NamedTuple):
     model: Model
     request: Request
-    reusable: bool
-    unknown_tokens: int = 0
-    """Of the generated text that the request will hold."""
+    reuse: cache.Reuse
+
+    @property
+    def unknown_texts(self) -> int:
+        """How many generated texts the real request will hold."""
+        return sum(message.content.count(_STAND_IN) for message in self.request.messages)
+
+
+@dataclass
+class _RecordingClient:
+    """Records each request. A response is a stand-in, and a verdict ends its row."""
+
+    model: Model
+    reuse: cache.Reuse
+    asked: list[_Asked]
+    generated_fields: set[str]
+
+    async def ask(
+        self, request: Request, read: Callable[[Reply], T], variant: str | None
+    ) -> tuple[Reply, T]:
+        self.asked.append(_Asked(self.model, request, self.reuse))
+        if request.schema:
+            raise RowError(FailureKind.ERROR, "A plan calls no model.")
+        fields = json.dumps(dict.fromkeys(self.generated_fields, _STAND_IN))
+        reply = Reply(fields if isinstance(self.model, FunctionModel) else _STAND_IN)
+        return reply, read(reply)
 
 
 @dataclass
 class _Load:
+    """What one endpoint will be asked."""
+
     calls: float = 0
     reused: float = 0
     input_tokens: float = 0
@@ -69,17 +92,18 @@ class _Load:
     cost: float = 0
 
     def add_call(self, asked: _Asked, weight: float) -> None:
-        model, request = asked.model, asked.request
+        model, provider = asked.model, provider_of(asked.model)
         self.calls += weight
         if isinstance(model, FunctionModel):
             return
-        room = first_output_limit(model) if request.schema else model.max_output_tokens
-        given = rough_tokens(request) + asked.unknown_tokens
-        written = min(USUAL_OUTPUT_TOKENS, room or USUAL_OUTPUT_TOKENS)
+        limit = model.max_output_tokens or (asked.request.schema and provider.first_output_limit)
+        given = rough_tokens(asked.request) + asked.unknown_texts * USUAL_OUTPUT_TOKENS
+        written = min(USUAL_OUTPUT_TOKENS, limit or USUAL_OUTPUT_TOKENS)
+        reply = Reply("", input_tokens=round(given), output_tokens=written)
         self.input_tokens += weight * given
         self.output_tokens += weight * written
-        self.quota_tokens += weight * quota_tokens(model, given, written, room)
-        self.cost += weight * model.price.of(given, written) if model.price else 0
+        self.quota_tokens += weight * provider.quota_tokens(model, reply, limit or None)
+        self.cost += weight * cost_of(reply, model.price)
 
     def seconds(self, limits: Limits) -> float | None:
         needs = [(self.calls, limits.rpm), (self.quota_tokens, limits.tpm)]
@@ -92,7 +116,7 @@ def estimate(plan: Plan) -> Estimate:
     is_counted = plan.chunking.rows * plan.survey.row_bytes <= _MOST_BYTES_COUNTED
     rows = sum(map(count_rows, plan.chunking.chunks)) if is_counted else plan.chunking.rows
     batches = _some_batches(plan, rows) if suite.models else []
-    asked = [one for batch in batches for one in _requests(suite, batch)]
+    asked = asyncio.run(_record_requests(suite, batches))
     loads = _loads(plan, asked, weight=rows / max(sum(map(len, batches)), 1))
     limits = suite.limits()
     labels = {model.endpoint: model.label for model in suite.models}
@@ -125,53 +149,30 @@ def _some_batches(plan: Plan, rows: int) -> list[Batch]:
     return [next(reader.batches(chunk)) for chunk in spread]
 
 
-def _requests(suite: MetricSuite, batch: Batch) -> Iterator[_Asked]:
-    wanted = {name for metric in suite.judged for name in metric.traits.fields} - batch.keys
-    generated: dict[str, list[Row | Failure]] = {}
-    for generator in suite.generators:
-        unknown = wanted - set(batch.columns) if generator.function else set()
-        made = dict.fromkeys({RESPONSE} | unknown, _STAND_IN)
-        rows = generator.rows(Inputs(batch))
-        yield from _generating(generator, rows)
-        generated[generator.name] = [
-            row if isinstance(row, Failure) else generator.fields(row, made, batch.columns)
-            for row in rows
-        ]
-    batch = replace(batch, generated=generated)
-    for metric in suite.judged:
-        model = judge_of(metric)
-        for row in metric.rows(Inputs(batch, metric.columns, metric.variant)):
-            try:
-                requests = [] if isinstance(row, Failure) else metric.requests(row)
-            except RowError:
-                continue
-            for request in requests:
-                unknowns = sum(message.content.count(_STAND_IN) for message in request.messages)
-                yield _Asked(model, request, not unknowns, unknowns * USUAL_OUTPUT_TOKENS)
-
-
-def _generating(generator: Generator, rows: list[Row | Failure]) -> Iterator[_Asked]:
-    for row in rows:
-        try:
-            if not isinstance(row, Failure):
-                yield _Asked(generator.model, generator.request(row, sample=0), generator.reuse)
-        except RowError:
-            continue
+async def _record_requests(suite: MetricSuite, batches: list[Batch]) -> list[_Asked]:
+    asked: list[_Asked] = []
+    judged_fields = {name for metric in suite.judged for name in metric.traits.fields}
+    for batch in batches:
+        # What a function returns is not known until it is called.
+        unknown = {RESPONSE} | (judged_fields - batch.keys - set(batch.columns))
+        scorer = Scorer(suite, partial(_RecordingClient, asked=asked, generated_fields=unknown))
+        await scorer.judge(await scorer.generate(batch))
+    return asked
 
 
 def _loads(plan: Plan, asked: list[_Asked], weight: float) -> dict[tuple[Any, ...], _Load]:
-    job = plan.checked.job
-    shared = Location.parse(job.output) / SHARED_FOLDER
+    shared = Location.parse(plan.checked.job.output) / SHARED_FOLDER
     loads = {model.endpoint: _Load() for model in plan.checked.suite.models}
     stores: dict[str, PackStore] = {}
     seen: set[bytes] = set()
     for one in asked:
         model_key = cache.model_key(one.model)
         if model_key not in stores:
-            stores[model_key] = PackStore(cache.shared_folder(shared, model_key))
+            stores[model_key] = PackStore(cache.shared_replies(shared, model_key))
             stores[model_key].refresh()
         key = cache.request_key(model_key, one.request)
-        if one.reusable and (key in seen or (job.reuse and stores[model_key].may_have(key))):
+        is_saved = one.reuse == "always" and stores[model_key].may_have(key)
+        if (key in seen or is_saved) and not one.unknown_texts:
             loads[one.model.endpoint].reused += weight
         else:
             loads[one.model.endpoint].add_call(one, weight)

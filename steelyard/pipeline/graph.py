@@ -14,16 +14,16 @@ from steelyard.transforms.files import FinalizeFn, MergeFn, ReadChunksFn, WriteR
 from steelyard.transforms.scoring import ScoreBatches
 
 
-def build(pipeline: Any, work: GraphSpec) -> Any:
-    config, run, suite = work.config, work.finalizer.run, work.finalizer.suite
-    write = WriteRowsFn(config, run, suite, work.output_format, work.slices, work.cluster)
+def build(pipeline: Any, spec: GraphSpec) -> Any:
+    config, run, suite = spec.config, spec.finalizer.run, spec.finalizer.suite
+    write = WriteRowsFn(config, run, suite, spec.output_format, spec.slices, spec.cluster)
     _ = (
         pipeline
-        | "Chunks" >> beam.Create(work.chunks).with_output_types(Any)
-        | "ReadChunks" >> beam.ParDo(ReadChunksFn(config, work.reader)).with_output_types(Batch)
+        | "Chunks" >> beam.Create(spec.chunks).with_output_types(Any)
+        | "ReadChunks" >> beam.ParDo(ReadChunksFn(config, spec.reader)).with_output_types(Batch)
         | "Score" >> ScoreBatches(suite, config)
         | "WriteRows" >> beam.ParDo(write)
         | "Summarize" >> beam.CombinePerKey(MergeFn())
-        | "Finalize" >> beam.ParDo(FinalizeFn(config, work.finalizer))
+        | "Finalize" >> beam.ParDo(FinalizeFn(config, spec.finalizer))
     )
     return pipeline

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from steelyard.datasets.reading import Chunk, Reader
 from steelyard.results.finalizer import Finalizer
-from steelyard.scoring.session import SessionConfig
+from steelyard.scoring.config import SessionConfig
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -17,6 +17,12 @@ _RATE_SECONDS = 30.0
 _FIRST_LINE_SECONDS = 2.0
 _LONGEST_SILENCE = 30.0
 _BAR_WIDTH = 20
+_COUNTERS_SHOWN = {
+    "failed_rows": "rows failed",
+    "failed_calls": "calls failed",
+    "throttled_calls": "throttled",
+    "retries": "retries",
+}
 
 
 @dataclass(frozen=True)
@@ -25,11 +31,12 @@ class Progress:
     expected_rows: int
     usage: Usage
     is_priced: bool
-    trouble: str | None
+    counters: Counter[str]
+    waiting_for: str | None
 
 
 class ProgressListener:
-    """Shows nothing."""
+    """Hears how a launch goes. This one shows nothing."""
 
     def tell(self, message: str) -> None:
         """A choice that was made for the user, or a step that they should know of."""
@@ -40,7 +47,7 @@ class ProgressListener:
 
 
 class TerminalProgress(ProgressListener):
-    """Writes to stderr."""
+    """Shows progress on stderr."""
 
     def __init__(self) -> None:
         self._history: deque[tuple[float, int]] = deque()
@@ -106,4 +113,7 @@ def describe(progress: Progress, rate: float) -> str:
         parts.append(f"{usage.reused:,} reused")
     if usage.calls and progress.is_priced:
         parts.append(f"cost {usage.cost:,.{2 if usage.cost >= 1 else 4}f}")
-    return ", ".join(parts + ([progress.trouble] if progress.trouble else []))
+    for key, words in _COUNTERS_SHOWN.items():
+        if count := progress.counters[key]:
+            parts.append(f"{count:,} {words}")
+    return ", ".join(parts + ([progress.waiting_for] if progress.waiting_for else []))

@@ -14,8 +14,7 @@ from steelyard.core.errors import JobError, SteelyardError, import_extra
 from steelyard.core.job import Job
 from steelyard.core.version import VERSION
 from steelyard.results.aggregation.summary import Summary
-from steelyard.scoring.scorer import judge_of
-from steelyard.scoring.suite import MetricSuite
+from steelyard.scoring.suite import MetricSuite, judge_of
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import RunFolder, read_json, write_json
 

@@ -1,12 +1,12 @@
 """The end of a run: check that its rows are there, then write its summary, report and marker."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from steelyard.core.errors import RunError
 from steelyard.core.job import Gate
-from steelyard.core.notes import Note, Notes, merged
+from steelyard.core.notes import Note, Notes, merged, note
 from steelyard.models.cache import compact_replies
 from steelyard.results.aggregation import checkpoints
 from steelyard.results.aggregation.checkpoints import WrittenParts
@@ -16,8 +16,10 @@ from steelyard.results.experiments import Experiment
 from steelyard.results.gates.outcomes import apply_gates
 from steelyard.results.report import write_report
 from steelyard.results.stored.manifest import write_manifest
+from steelyard.results.stored.run import StoredRun
+from steelyard.results.usage import model_versions, usage_of, version_changes
 from steelyard.scoring.suite import MetricSuite
-from steelyard.storage.launch import Launch, Statuses
+from steelyard.storage.launch import Launch, StatusReader
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import FORMAT, RunFolder, write_json
 
@@ -38,17 +40,20 @@ class Finalizer:
     experiment: Experiment | None = None
 
     def finish(self, written: WrittenParts) -> None:
-        """`written` is what this launch wrote."""
+        """Write the run's last files. `written` is what this launch wrote. Safe to repeat."""
         run = self.run
         summary = {"format": FORMAT, "run_dir": str(run.root), "status": None}
         tally = self._whole_tally(written)
+        statuses = list(StatusReader(run.work).read().values())
         with Notes().collecting() as last:
             summary |= summarize(tally, self.suite.everything)
             summary["gates"] = apply_gates(self.gates, summary, run)
+            if versions := model_versions(statuses):
+                summary["model_versions"] = versions
+                _note_version_changes(summary)
         summary["notes"] = [n.as_json() for n in merged([*self.notes, *tally.notes, *last.all()])]
         summary["status"] = self._status(summary)
-        usage = asdict(Statuses(run.work).usage())
-        summary["usage"] = usage | {"cost": usage["cost"] if self.suite.is_priced else None}
+        summary["usage"] = usage_of(statuses, self.suite)
         write_manifest(run)
         write_json(run.summary, summary)
         write_report(run, summary, tally)
@@ -76,3 +81,11 @@ class Finalizer:
         if any(outcome["failed"] / rows > self.max_failure_rate for outcome in outcomes):
             return "too_many_failures"
         return "passed" if all(gate["passed"] for gate in summary["gates"]) else "gate_failed"
+
+
+def _note_version_changes(summary: Summary) -> None:
+    compared = (gate for gate in summary["gates"] if gate.get("baseline_value") is not None)
+    for baseline in {gate["baseline"] for gate in compared}:
+        before = StoredRun.open(baseline).summary.get("model_versions", {})
+        for change in version_changes(before, summary["model_versions"]):
+            note("model_version", change)

@@ -15,7 +15,7 @@ from steelyard.core.values import ALIASES, Row, for_prompt, spellings
 from steelyard.metrics.base import Metric, Traits
 from steelyard.models.calls import Message, Reply, Request, UnclearReplyError
 from steelyard.models.providers.function import FunctionModel
-from steelyard.models.providers.registry import completed
+from steelyard.models.providers.registry import with_defaults
 from steelyard.user_code.function import UserFunction
 
 LATENCY = "latency"
@@ -36,7 +36,7 @@ class Generator(Metric):
     @classmethod
     def of(cls, name: str, block: Generate, folder: str) -> Self:
         if block.model:
-            model = completed(block.model, folder)
+            model = with_defaults(block.model, folder)
         else:
             function = UserFunction.load(block.function, folder)
             limits = block.model_dump(include=set(FUNCTION_LIMITS))

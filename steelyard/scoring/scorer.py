@@ -1,96 +1,122 @@
-"""A batch's calls to models, for generating and for judging. All its rows are asked at once."""
+"""The one scorer. The Beam steps, the SDK imports, the server and `plan` all score through it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Protocol
 
 from steelyard.core.batch import Batch, Inputs
-from steelyard.core.model_settings import Judge
-from steelyard.core.notes import current_row
-from steelyard.core.scores import Failure, RowError, Score, Scores
+from steelyard.core.model_settings import Model
+from steelyard.core.notes import current_row, note
+from steelyard.core.scores import Failure, RowError, Scores
 from steelyard.core.settings import digest
 from steelyard.core.values import Row
-from steelyard.metrics.base import JudgedMetric
-from steelyard.models.calls import Request
-from steelyard.models.client import Client
-from steelyard.models.limits.tokens import first_output_limit
+from steelyard.metrics.base import JudgedMetric, with_computed
+from steelyard.models.cache import Reuse
+from steelyard.models.calls import Ask, Reply, Request, T
 from steelyard.scoring.generation import LATENCY, Generator
-
-T = TypeVar("T")
-RowDone = Callable[[], None]
+from steelyard.scoring.suite import MetricSuite, judge_of
 
 
-def judge_of(metric: JudgedMetric[Any]) -> Judge:
-    """One sample is asked at temperature 0, so that a run can be repeated; several must vary."""
-    judge = metric.judge
-    assert judge is not None
-    is_open = judge.temperature is None and judge.samples == 1 and judge.provider != "local"
-    return judge.model_copy(update={"temperature": 0.0}) if is_open else judge
+class Client(Protocol):
+    """A `ModelClient`, or what takes its place where no call is to be made."""
+
+    async def ask(
+        self, request: Request, read: Callable[[Reply], T], variant: str | None
+    ) -> tuple[Reply, T]: ...
 
 
-async def judge(
-    batch: Batch, metrics: Sequence[tuple[JudgedMetric[Any], Client]], done: RowDone = lambda: None
-) -> Batch:
-    async def scores_of(metric: JudgedMetric[Any], client: Client) -> Scores:
-        room = first_output_limit(judge_of(metric))
+class Scorer:
+    """Takes a batch through three steps: generate responses, compute scores, and ask judges.
 
-        async def ask(request: Request) -> Any:
-            return await _outcome(client.ask(request, metric.read, room))
+    A step asks for all rows of the batch at once, and the clients decide when each call goes.
+    """
 
-        async def score(_: int, row: Row) -> Score:
-            verdicts = await asyncio.gather(*map(ask, metric.requests(row)))
-            for failure in (verdict for verdict in verdicts if isinstance(verdict, Failure)):
-                raise RowError(failure.kind, failure.message)
-            return metric.score(verdicts)
+    def __init__(self, suite: MetricSuite, connect: Callable[[Model, Reuse], Client]) -> None:
+        self.rows_done = 0
+        """A row counts once for each generator and each judged metric that is done with it."""
+        self._suite = suite
+        judge_reuse: Reuse = "always" if suite.reuse else "afresh"
+        self._clients = {
+            **{
+                g.name: connect(g.model, "always" if g.reuse else "never") for g in suite.generators
+            },
+            **{metric.name: connect(judge_of(metric), judge_reuse) for metric in suite.judged},
+        }
 
-        rows = metric.rows(Inputs(batch, metric.columns, metric.variant))
-        return Scores.of(await _each(rows, score, done))
+    async def score(self, batch: Batch) -> Batch:
+        """All three steps."""
+        generated = await self.generate(batch)
+        return await self.judge(await asyncio.to_thread(self.compute, generated))
 
-    with batch.notes.collecting():
-        scores = await asyncio.gather(*(scores_of(*pair) for pair in metrics))
-    names = (metric.name for metric, _ in metrics)
-    return replace(batch, scores={**batch.scores, **dict(zip(names, scores, strict=True))})
+    async def generate(self, batch: Batch) -> Batch:
+        generators = self._suite.generators
+        with batch.notes.collecting():
+            columns = await asyncio.gather(*(self._generate(batch, g) for g in generators))
+        generated, scores = {}, dict(batch.scores)
+        for generator, column in zip(generators, columns, strict=True):
+            generated[generator.name] = [m if isinstance(m, Failure) else m[0] for m in column]
+            latencies = [m if isinstance(m, Failure) else m[1] for m in column]
+            scores[generator.name] = Scores.of(latencies)
+        return replace(batch, generated=generated, scores=scores)
 
+    def compute(self, batch: Batch) -> Batch:
+        return with_computed(batch, self._suite.computed)
 
-async def generate(
-    batch: Batch, generators: Sequence[tuple[Generator, Client]], done: RowDone
-) -> Batch:
-    async def made_by(generator: Generator, client: Client) -> list[tuple[Row, float] | Failure]:
-        async def make(index: int, row: Row) -> tuple[Row, float]:
+    async def judge(self, batch: Batch) -> Batch:
+        metrics = self._suite.judged
+        with batch.notes.collecting():
+            scores = await asyncio.gather(*(self._judge(batch, metric) for metric in metrics))
+        names = (metric.name for metric in metrics)
+        return replace(batch, scores={**batch.scores, **dict(zip(names, scores, strict=True))})
+
+    async def _generate(
+        self, batch: Batch, generator: Generator
+    ) -> list[tuple[Row, float] | Failure]:
+        """Each row's new fields and latency."""
+        ask = self._ask(generator.name, generator.model, self._suite.variant_of(generator))
+
+        async def generate_row(index: int, row: Row) -> tuple[Row, float]:
             # Equal prompts are separate trials, unless responses are to be found again later.
             place = digest([generator.name, batch.part.name, index, repr(batch.ids[index])])
             request = generator.request(row, sample=0 if generator.reuse else int(place, 16))
-            made = await client.ask(request, generator.read, generator.model.max_output_tokens)
+            made = await ask(request, generator.read)
             return generator.fields(row, made, batch.columns), made[LATENCY]
 
-        return await _each(generator.rows(Inputs(batch)), make, done)
+        return await self._each_row(generator.rows(Inputs(batch)), generate_row)
 
-    with batch.notes.collecting():
-        columns = await asyncio.gather(*(made_by(*pair) for pair in generators))
-    generated, latencies = {}, {}
-    for (generator, _), column in zip(generators, columns, strict=True):
-        generated[generator.name] = [m if isinstance(m, Failure) else m[0] for m in column]
-        latencies[generator.name] = Scores.of(
-            [m if isinstance(m, Failure) else m[1] for m in column]
-        )
-    return replace(batch, generated=generated, scores={**batch.scores, **latencies})
+    async def _judge(self, batch: Batch, metric: JudgedMetric) -> Scores:
+        assert metric.judge is not None
+        ask = self._ask(metric.name, metric.judge, metric.variant)
+        rows = metric.rows(Inputs(batch, metric.columns, metric.variant))
+        return Scores.of(await self._each_row(rows, lambda _, row: metric.score(row, ask)))
 
+    def _ask(self, name: str, as_given: Model, variant: str | None) -> Ask:
+        client = self._clients[name]
 
-async def _each(
-    rows: list[Row | Failure], work: Callable[[int, Row], Awaitable[T]], done: RowDone
-) -> list[T | Failure]:
-    async def one(index: int, row: Row | Failure) -> T | Failure:
-        current_row.set(index)
-        outcome = row if isinstance(row, Failure) else await _outcome(work(index, row))
-        done()
-        return outcome
+        async def ask(request: Request, read: Callable[[Reply], T]) -> T:
+            reply, answer = await client.ask(request, read, variant)
+            for setting in reply.dropped_settings:
+                if getattr(as_given, setting, None) is not None:
+                    note(
+                        "dropped_setting",
+                        f"{as_given.label} does not take {setting}, so it was asked without for "
+                        f"{{rows}}. Remove {setting} from its block, or choose another model.",
+                    )
+            return answer
 
-    return await asyncio.gather(*(one(index, row) for index, row in enumerate(rows)))
+        return ask
 
+    async def _each_row(
+        self, rows: list[Row | Failure], work: Callable[[int, Row], Awaitable[T]]
+    ) -> list[T | Failure]:
+        async def outcome(index: int, row: Row | Failure) -> T | Failure:
+            current_row.set(index)
+            try:
+                return row if isinstance(row, Failure) else await work(index, row)
+            except RowError as error:
+                return error.failure
+            finally:
+                self.rows_done += 1
 
-async def _outcome(work: Awaitable[T]) -> T | Failure:
-    try:
-        return await work
-    except RowError as error:
-        return error.failure
+        return await asyncio.gather(*(outcome(index, row) for index, row in enumerate(rows)))

@@ -1,64 +1,49 @@
-"""A worker process's share of a launch: its clients, its status, and the order to stop."""
+"""A worker process's part in a launch: its event loop, its heartbeat, and how it meets faults."""
 
 import asyncio
 import contextlib
+import logging
 import os
 import threading
 import time
-import uuid
-from collections.abc import Awaitable, Callable, Mapping
+import traceback
+from collections import Counter
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
 from typing import ClassVar, TypeVar
 
-import msgspec
-
-from steelyard.core.errors import RunError, SteelyardError
-from steelyard.core.model_settings import Model
-from steelyard.core.settings import digest
+from steelyard.core import clock
+from steelyard.core.errors import RunError, SteelyardError, StoreError
+from steelyard.core.logs import log_to_stderr
 from steelyard.core.ticker import Ticker
-from steelyard.models import cache
-from steelyard.models.client import Client
-from steelyard.models.endpoint import Endpoint
-from steelyard.models.limits.budget import Meter
-from steelyard.models.limits.health import Health
-from steelyard.models.limits.rate_limiter import Limits, RateLimiter
-from steelyard.models.providers.function import FunctionModel
-from steelyard.storage.launch import Launch, Status, Statuses
-from steelyard.storage.location import Location
-from steelyard.storage.packs import PackStore
+from steelyard.scoring.clients import ModelClients
+from steelyard.scoring.config import SessionConfig
+from steelyard.scoring.status import StatusReporter
+from steelyard.storage.launch import Launch
 
 T = TypeVar("T")
 
-_SAVE_SECONDS = 0.4
+RETRY_WAITS = (0.2, 0.8, 2.0)
 # Dask sets a step up anew for each partition. What was learned of a quota should outlast that.
 _LINGER_SECONDS = 10.0
-_BEATS_TO_FALL_SILENT = 8
 _CLOSING_SECONDS = 2.0
 
-
-@dataclass(frozen=True)
-class SessionConfig:
-    """What all the workers of a launch must keep to."""
-
-    launch: Launch
-    limits: Mapping[tuple[str | None, ...], Limits] = field(default_factory=dict)
-    budget: float | None = None
-    round: int | None = 0
-    leases: Location | None = None
-    """One quota for every model and launch that names it, in place of each model's own."""
+_log = logging.getLogger(__name__)
 
 
 class Session:
+    """All the steps of a launch in one process share one session, and so one set of clients."""
+
     _open: ClassVar[dict[tuple[int, str], "Session"]] = {}
     _lock: ClassVar[threading.RLock] = threading.RLock()
 
     @classmethod
     def join(cls, config: SessionConfig) -> "Session":
-        """The process's one session for this launch. `leave` must follow."""
+        """The process's session for this launch. `leave` must follow."""
         with cls._lock:
-            key = (os.getpid(), config.launch.id)
-            session = cls._open[key] = cls._open.get(key) or cls(config)
+            session = cls._open.get((os.getpid(), config.launch.id))
+            if session is None or (session._error and not config.is_run):
+                session = cls._open[os.getpid(), config.launch.id] = cls(config)
             session._members += 1
             return session
 
@@ -70,194 +55,151 @@ class Session:
             session._close()
 
     def __init__(self, config: SessionConfig) -> None:
+        if config.verbose:
+            log_to_stderr()
+        self.clients = ModelClients(config, self.fail)
+        self.status = StatusReporter(config, self.clients)
         self._config, self._launch = config, config.launch
-        self._status_file = config.launch.status_of(uuid.uuid4().hex)
-        self._statuses = Statuses(config.launch.work)
-        self._meter = Meter(config.budget)
-        self._endpoints: dict[str, Endpoint] = {}
-        self._clients: dict[tuple[str, cache.Reuse], Client] = {}
-        self._stores: dict[Location, PackStore] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._error: SteelyardError | None = None
-        self._members = self._rows = 0
-        self._left_at = self._throttling_told = 0.0
-        self._written = b""
-        self._writing = threading.Lock()
-        self._hear()
-        self._tickers = [
-            Ticker(config.launch.heartbeat_seconds, self._heartbeat_seconds, self.fail),
-            Ticker(_SAVE_SECONDS, self._save_replies, self.fail),
-        ]
+        self._members, self._left_at = 0, clock.now()
+        self._counts_taken: Counter[str] = Counter()
+        with contextlib.suppress(StoreError):
+            self._read_others()
+        self._ticker = Ticker(config.launch.heartbeat_seconds, self._heartbeat)
 
     def leave(self) -> None:
         with self._lock:
             self._members -= 1
-            self._left_at = time.monotonic()
+            self._left_at = clock.now()
 
     def check(self) -> None:
         """Raise the reason for which the launch has stopped, if it has."""
         if self._error:
             raise type(self._error)(str(self._error))
 
-    def fail(self, error: Exception) -> None:
-        """Stop calling, keep what was paid for, and tell every other worker."""
-        if not isinstance(error, SteelyardError):
-            error = RunError(f"A worker failed: {type(error).__name__}: {error}")
-        self._halt(error)
-        # The store may well be what failed. The error then travels by the runner alone.
-        with contextlib.suppress(SteelyardError):
-            self._launch.stop(self._error or error)
+    def run(self, step: Callable[[], T]) -> T:
+        """Do a step that is safe to repeat, trying again after a fault that may pass."""
+        waits = iter(RETRY_WAITS)
+        while True:
+            self.check()
+            try:
+                return step()
+            except Exception as error:
+                time.sleep(self._wait_or_raise(error, next(waits, None)))
 
-    def client(self, model: Model, reuse: cache.Reuse) -> Client:
-        key = cache.model_key(model)
-        with self._lock:
-            name = (f"{key}:{model.model_dump_json()}", reuse)
-            if name not in self._clients:
-                self._clients[name] = Client(model, self._endpoint(model), self._memory(key, reuse))
-            return self._clients[name]
+    def submit(self, step: Callable[[], Awaitable[T]]) -> "Future[T]":
+        """As `run`, on the session's event loop. `result` gives the outcome."""
 
-    def submit(self, work: Callable[[], Awaitable[T]]) -> "Future[T]":
-        """Takes a function: a coroutine that is cancelled before it starts draws a warning."""
+        async def run() -> T:
+            waits = iter(RETRY_WAITS)
+            while True:
+                try:
+                    return await step()
+                # Calls must stop at once, even while the bundle's thread is busy with another step.
+                except Exception as error:
+                    await asyncio.sleep(self._wait_or_raise(error, next(waits, None)))
+
         with self._lock:
             self.check()
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 threading.Thread(target=_run_until_stopped, args=[self._loop], daemon=True).start()
-            return asyncio.run_coroutine_threadsafe(self._watched(work), self._loop)
+            return asyncio.run_coroutine_threadsafe(run(), self._loop)
 
-    def refresh(self) -> None:
-        """See the replies of other workers, such as a dead one whose rows are now ours."""
-        for store in list(self._stores.values()):
-            store.refresh()
-
-    def count_rows(self, rows: int) -> None:
-        with self._lock:
-            self._rows += rows
-
-    def take_seconds_throttled(self) -> int:
-        """The whole seconds spent waiting for a quota since this was last asked."""
-        with self._lock:
-            total = sum(endpoint.limiter.seconds_throttled for endpoint in self._endpoints.values())
-            seconds = int(total - self._throttling_told)
-            self._throttling_told += seconds
-            return seconds
-
-    def save(self) -> None:
-        self._save_replies()
-        self._write_status()
-
-    async def _watched(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Calls must stop at once, even while the bundle's thread is busy with another step."""
+    def result(self, future: "Future[T]") -> T:
         try:
-            return await work()
-        except Exception as error:
-            self.fail(error)
+            return future.result()
+        except Exception:
+            self.check()  # A stop cancels every call, and the session knows the cause.
             raise
 
-    def _memory(self, model_key: str, reuse: cache.Reuse) -> cache.ReplyCache:
-        own = self._store(cache.run_folder(self._launch))
-        stores = [] if reuse == "always" else [own]
-        if reuse != "never":
-            stores.append(self._store(cache.shared_folder(self._launch.shared, model_key)))
-        return cache.ReplyCache(stores[0], tuple(stores), own, self._config.round)
+    def fail(self, error: Exception) -> SteelyardError:
+        """Stop calling, keep what was paid for, and tell every other worker. Gives the cause."""
+        self._halt(self._error or self._explained(error))
+        assert self._error is not None
+        # The store may well be what failed. The error then travels by the runner alone.
+        with contextlib.suppress(SteelyardError):
+            if self._config.is_run:
+                self._launch.stop(self._error)
+        return type(self._error)(str(self._error))
 
-    def _store(self, folder: Location) -> PackStore:
-        return self._stores.setdefault(folder, PackStore(folder))
+    def save(self) -> None:
+        """Store the replies, which must succeed, and the status, which need not."""
+        self.run(self.clients.save_replies)
+        for wait in RETRY_WAITS[:2]:
+            with contextlib.suppress(StoreError):
+                self.status.write()
+                break
+            time.sleep(wait)
 
-    def _endpoint(self, model: Model) -> Endpoint:
-        key = digest(model.endpoint)
-        if key not in self._endpoints:
-
-            def answered_elsewhere(in_this_launch: bool) -> bool:
-                return any(
-                    key in status.answered
-                    for status in self._statuses.read().values()
-                    if status.launch == self._launch.id or not in_this_launch
-                )
-
-            heartbeat_seconds = self._launch.heartbeat_seconds
-            leases = self._config.leases or self._launch.shared / "leases" / key
-            limiter = RateLimiter(
-                self._config.limits[model.endpoint], leases, heartbeat_seconds, self.fail
-            )
-            name = f"{model.label} at {model.base_url}" if model.base_url else model.label
-            # Usage is about models, which a user's function is not.
-            meter = Meter(None) if isinstance(model, FunctionModel) else self._meter
-            health = Health(name, limiter, answered_elsewhere, heartbeat_seconds)
-            self._endpoints[key] = Endpoint(limiter, health, meter)
-        return self._endpoints[key]
-
-    def _heartbeat_seconds(self) -> None:
+    def take_counts(self) -> Counter[str]:
+        """What has happened to calls since this was last asked, for the runner's counters."""
         with self._lock:
-            is_over = not self._members and time.monotonic() - self._left_at > _LINGER_SECONDS
-            if is_over:
-                self._open.pop((os.getpid(), self._launch.id), None)
+            limiters = (endpoint.limiter for endpoint in self.clients.endpoints.values())
+            seconds = int(sum(limiter.seconds_throttled for limiter in limiters))
+            totals = Counter({**self.clients.meter.counters, "throttled_seconds": seconds})
+            new, self._counts_taken = totals - self._counts_taken, totals
+            return new
+
+    def _wait_or_raise(self, error: Exception, wait: float | None) -> float:
+        may_pass = isinstance(error, StoreError) or not isinstance(error, SteelyardError)
+        if may_pass and wait is not None and not self._error:
+            _log.info("A step failed, and is tried again in %g s.", wait, exc_info=error)
+            return wait
+        if may_pass and self._config.runner_retries and not self._error:
+            raise self._explained(error) from error
+        raise self.fail(error) from None
+
+    def _explained(self, error: Exception) -> SteelyardError:
+        if isinstance(error, SteelyardError):
+            return error
+        message = f"A worker failed: {type(error).__name__}: {error}"
+        return self._launch.with_traceback_file(message, "".join(traceback.format_exception(error)))
+
+    def _heartbeat(self) -> None:
+        with self._lock:
+            is_idle = not self._members and clock.now() - self._left_at > _LINGER_SECONDS
+            if is_over := is_idle or (self._error and not self._config.is_run):
+                self._forget()
         if is_over:
             self._close()
             return
-        self._write_status()
-        self._hear()
+        try:
+            self.status.write()
+        finally:
+            self._read_others()
 
-    def _hear(self) -> None:
-        if not self._error and (error := self._launch.stopped()):
+    def _read_others(self) -> None:
+        if self._config.is_run and not self._error and (error := self._launch.stopped()):
             self._halt(error)
-        if self._config.budget is None:
-            return
-        statuses = self._statuses.read()
-        now = max((entry.modified for entry in statuses), default=0)
-        others = {e: status for e, status in statuses.items() if e.location != self._status_file}
-        alive = [
-            status
-            for entry, status in others.items()
-            if status.launch == self._launch.id
-            and now - entry.modified < _BEATS_TO_FALL_SILENT * self._launch.heartbeat_seconds
-        ]
-        spent = sum(status.usage.cost for status in others.values())
-        self._meter.hear_of_others(spent, sum(s.reserved for s in alive), len(alive) + 1)
-
-    def _save_replies(self) -> None:
-        for store in list(self._stores.values()):
-            store.flush()
-
-    def _write_status(self) -> None:
-        with self._writing:
-            healths = {key: endpoint.health for key, endpoint in self._endpoints.copy().items()}
-            status = Status(
-                self._launch.id,
-                self._rows,
-                replace(self._meter.usage),
-                self._meter.reserved,
-                [key for key, health in healths.items() if health.has_answered],
-                next(filter(None, (health.trouble for health in healths.values())), None),
-            )
-            data = msgspec.json.encode(status)
-            # Under a budget, the others take a silent worker for dead.
-            if data != self._written or self._config.budget is not None:
-                self._status_file.write(data)
-                self._written = data
+        self.status.update_budget()
 
     def _halt(self, error: SteelyardError) -> None:
         with self._lock:
             self._error = self._error or error
             if loop := self._loop:
                 loop.call_soon_threadsafe(_cancel_all, loop)
-        with contextlib.suppress(SteelyardError):
-            self.save()
+        for save in (self.clients.save_replies, self.status.write):
+            with contextlib.suppress(SteelyardError):
+                save()
+
+    def _forget(self) -> None:
+        key = (os.getpid(), self._launch.id)
+        if self._open.get(key) is self:
+            del self._open[key]
 
     def _close(self) -> None:
         self._halt(RunError("The run has stopped."))
         with self._lock:
-            self._open.pop((os.getpid(), self._launch.id), None)
+            self._forget()
             loop, self._loop = self._loop, None
-        for ticker in self._tickers:
-            ticker.stop()
-        with contextlib.suppress(SteelyardError):
-            for endpoint in self._endpoints.values():
-                endpoint.limiter.close()
+        self._ticker.stop()
+        self.clients.release_quotas()
         if loop:
+            closing = asyncio.run_coroutine_threadsafe(self.clients.disconnect(), loop)
             with contextlib.suppress(TimeoutError):
-                for client in self._clients.values():
-                    asyncio.run_coroutine_threadsafe(client.close(), loop).result(_CLOSING_SECONDS)
+                closing.result(_CLOSING_SECONDS)
             loop.call_soon_threadsafe(loop.stop)
 
 

@@ -8,15 +8,13 @@ from typing import Any, Self
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError
 from steelyard.core.job import Scoring
-from steelyard.core.model_settings import Model
+from steelyard.core.model_settings import Judge, Model
 from steelyard.core.values import plain_name
 from steelyard.metrics.base import ComputedMetric, JudgedMetric, Metric
 from steelyard.metrics.registry import build_metrics
 from steelyard.models.limits.rate_limiter import Limits
-from steelyard.models.providers.function import FunctionModel
-from steelyard.models.providers.registry import completed
+from steelyard.models.providers.registry import provider_of, with_defaults
 from steelyard.scoring.generation import Generator
-from steelyard.scoring.scorer import judge_of
 from steelyard.storage.location import Location
 
 _ALIKE = 0.8
@@ -24,6 +22,8 @@ _ALIKE = 0.8
 
 @dataclass(frozen=True)
 class MetricSuite:
+    """A job's generators and metrics, built and checked. It is sent to every worker."""
+
     generators: Sequence[Generator]
     metrics: Sequence[Metric]
     reuse: bool = True
@@ -31,7 +31,9 @@ class MetricSuite:
 
     @classmethod
     def of(cls, job: Scoring) -> Self:
-        """Raises `JobError` for whatever can be known to be wrong without the data."""
+        """Build a job's suite. Raises `JobError` for what is wrong whatever the data."""
+        if job.judge:
+            provider_of(job.judge)
         library = Location.parse(job.library, job.folder) if job.library else None
         metrics = build_metrics(job.metrics, job.judge, library, job.folder)
         metrics = [_with_whole_judge(metric, job.folder) for metric in metrics]
@@ -60,7 +62,7 @@ class MetricSuite:
         return [metric for metric in self.metrics if isinstance(metric, ComputedMetric)]
 
     @property
-    def judged(self) -> list[JudgedMetric[Any]]:
+    def judged(self) -> list[JudgedMetric]:
         return [metric for metric in self.metrics if isinstance(metric, JudgedMetric)]
 
     @property
@@ -69,17 +71,18 @@ class MetricSuite:
 
     @property
     def billed(self) -> list[Model]:
-        return [
-            m for m in self.models if not isinstance(m, FunctionModel) and m.provider != "local"
-        ]
+        return [model for model in self.models if provider_of(model).is_hosted]
 
     @property
     def is_priced(self) -> bool:
-        """A cost that left a model out would mislead, so there is none unless all have a price."""
+        """Whether a cost is given. One that left a model out would mislead."""
         return any(m.price for m in self.models) and all(m.price for m in self.billed)
 
+    def variant_of(self, generator: Generator) -> str | None:
+        return None if generator.name in (RESPONSE, BASELINE) else generator.name
+
     def check_mapping(self, columns: Mapping[str, str]) -> None:
-        """A mistyped field would leave the real one to be read from another column."""
+        """Refuse a mistyped field, which would leave the real one to come from another column."""
         read: set[str] = set()
         for metric in self.everything:
             _refuse_mistyped(
@@ -101,8 +104,17 @@ class MetricSuite:
         return [[m.name, m.content_hash, m.columns, judges.get(m.name)] for m in self.everything]
 
 
+def judge_of(metric: JudgedMetric) -> Judge:
+    """A metric's judge. One sample is asked at temperature 0, and several must vary."""
+    judge = metric.judge
+    assert judge is not None
+    if judge.temperature is None and judge.samples == 1:
+        return judge.model_copy(update={"temperature": provider_of(judge).judge_temperature})
+    return judge
+
+
 def _refuse_mistyped(mapping: Collection[str], read: Collection[str], where: str) -> None:
-    """Other fields pass, since one mapping may serve several lists of metrics."""
+    """Refuse a key that nearly names a field. Others pass: a mapping may serve several jobs."""
     unmapped = {plain_name(name): name for name in read if name not in mapping}
     for key in (key for key in mapping if key not in read):
         for near in difflib.get_close_matches(plain_name(key), unmapped, n=1, cutoff=_ALIKE):
@@ -116,7 +128,7 @@ def _refuse_mistyped(mapping: Collection[str], read: Collection[str], where: str
 def _with_whole_judge(metric: Metric, folder: str) -> Metric:
     if not (isinstance(metric, JudgedMetric) and metric.judge):
         return metric
-    return metric.model_copy(update={"judge": completed(metric.judge, folder)})
+    return metric.model_copy(update={"judge": with_defaults(metric.judge, folder)})
 
 
 def _for_variants(metrics: Iterable[Metric], variants: list[str]) -> list[Metric]:

@@ -14,7 +14,7 @@ from steelyard.compat.vertex_api.wire import ApiError, Document, Status
 from steelyard.core import strict_json
 from steelyard.core.errors import JobError, SteelyardError
 from steelyard.server import guards
-from steelyard.server.instance_scoring import Scorer
+from steelyard.server.instance_scoring import InstanceScoring
 from steelyard.server.operations import Operations, Setup
 
 _VERSIONS = ("v1", "v1beta1")
@@ -37,7 +37,7 @@ def _operation_routes(suffix: str = "") -> list[str]:
 
 
 def create_app(setup: Setup, token: str | None) -> FastAPI:
-    operations, scorer = Operations(setup), Scorer(setup.root.state, setup.leases)
+    operations, scorer = Operations(setup), InstanceScoring(setup.root.state, setup.leases)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

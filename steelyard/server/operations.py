@@ -70,7 +70,7 @@ class Operations:
         self._queue: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._threads = [
-            threading.Thread(target=self._work, name="steelyard-job", daemon=True)
+            threading.Thread(target=self._graph_spec, name="steelyard-job", daemon=True)
             for _ in range(setup.max_jobs)
         ]
 
@@ -141,7 +141,7 @@ class Operations:
             root.check_found(location, _URIS)
         return checked, export
 
-    def _work(self) -> None:
+    def _graph_spec(self) -> None:
         while task := self._queue.get():
             with self._lock:
                 if task.stop.is_set():
@@ -156,14 +156,14 @@ class Operations:
         """The request is checked again, since its files or the root may have changed."""
         setup, operation = self._setup, task.operation
         checked, export = self._checked(operation.request)
-        how = LaunchOptions(
+        options = LaunchOptions(
             operation.run_id,
             workers=setup.workers,
             beam_options=setup.beam_options,
             export=export,
             leases=setup.leases,
         )
-        result = run_job(checked.job, how, task)
+        result = run_job(checked.job, options, task)
         task.tell(f"{result.summary['rows']:,} rows are in {result.run_dir}")
         return operation.finished(
             response=_response(checked.job, result), partial_failures=_failed_rows(result)

@@ -10,7 +10,7 @@ from steelyard.core.errors import JobError, RunError
 from steelyard.core.model_settings import Judge
 from steelyard.core.terminal import say
 from steelyard.core.version import VERSION
-from steelyard.models.providers.registry import completed
+from steelyard.models.providers.registry import with_defaults
 from steelyard.pipeline.runners.base import quiet_beam
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.options import BeamOptions
@@ -35,7 +35,7 @@ def serve(setup: Setup, host: str, port: int, token: str | None, check_judge: bo
         )
     judge = Judge.parse(setup.judge, "judge")
     if check_judge:
-        completed(judge)
+        with_defaults(judge)
     _check_root(setup)
     # Before any operation continues: the port may be that of a server which is running them.
     with _listening(host, port) as listener:

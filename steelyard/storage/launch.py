@@ -1,4 +1,23 @@
-"""One go at a run. Its workers, and whoever follows them, talk through these files alone."""
+"""The protocol between the workers of a launch, and the command that follows them.
+
+A launch is one attempt at a run. Its processes share nothing but files, and none is renamed or
+locked, so this works on any store. Each worker process does the following once a heartbeat.
+
+Status: it writes `<work>/status/<launch>-<worker>.json` if that has changed. The command adds
+    these up for its progress display, and the last step for the summary's `usage`. A failed
+    write is only tried again.
+Stop: it reads `<work>/stop/<launch>.json`. Whoever meets a fault that no retry can cure writes
+    it, as does the command on Ctrl-C. Every worker then cancels its calls and saves its replies.
+    The traceback of a bug is in `<work>/errors/`.
+Budget: under a budget it reads every status, and until the next heartbeat spends at most half of
+    its share of what is left (`models/limits/budget.py`). A worker that is silent for eight
+    heartbeats is taken for dead, and its reservation lapses.
+Leases: while it has calls to send to a model with a quota, it rewrites a file in
+    `<shared>/leases/<endpoint>/`, and takes an equal share with the others there that are fresh
+    (`models/limits/leases.py`).
+Replies: it adds the replies that it has paid for to the packs in `<shared>/replies/`
+    (`storage/packs.py`), and always before it marks their rows as done.
+"""
 
 import uuid
 from dataclasses import dataclass, field
@@ -11,10 +30,15 @@ from steelyard.storage.location import Entry, Location, in_parallel
 
 @dataclass
 class Usage:
+    """What some calls to models have used."""
+
     calls: int = 0
     reused: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    """Thinking included."""
+    cached_tokens: int = 0
+    """The part of `input_tokens` that the provider read from its prompt cache."""
     cost: float = 0.0
 
     def __add__(self, other: "Usage") -> "Usage":
@@ -23,23 +47,39 @@ class Usage:
 
 
 @dataclass
-class Status:
+class ModelUsage:
+    """The usage of one model for one variant."""
+
+    model: str
+    variant: str | None
+    usage: Usage = field(default_factory=Usage)
+    versions: set[str] = field(default_factory=set)
+    """What the server called the model in its replies, the reused ones too."""
+
+
+@dataclass
+class WorkerStatus:
     """What one worker process has done in one launch."""
 
     launch: str
     rows: int = 0
     usage: Usage = field(default_factory=Usage)
+    by_model: list[ModelUsage] = field(default_factory=list)
+    counters: dict[str, int] = field(default_factory=dict)
+    """`failed_rows`, `failed_calls`, `throttled_calls` and `retries`."""
     reserved: float = 0.0
     """What its calls in flight may cost."""
     answered: list[str] = field(default_factory=list)
     """The endpoints that have answered it."""
-    trouble: str | None = None
-    """Why it is waiting, for the person who watches."""
+    waiting_for: str | None = None
+    """Why it sends no calls just now, for the progress display."""
     format: int = 1
 
 
 @dataclass(frozen=True)
 class Launch:
+    """The files of one attempt at a run."""
+
     work: Location
     """The run's own working folder."""
     shared: Location
@@ -48,7 +88,7 @@ class Launch:
 
     @property
     def heartbeat_seconds(self) -> float:
-        """Seconds between writes of one file. Cloud Storage allows one a second."""
+        """The time between writes of one file. Cloud Storage allows one a second."""
         return 0.4 if self.work.is_local else 1.5
 
     def status_of(self, worker: str) -> Location:
@@ -60,24 +100,38 @@ class Launch:
             self._stop_file.write(msgspec.json.encode((error.exit_code, str(error))))
 
     def stopped(self) -> SteelyardError | None:
+        """Why the launch was stopped, if it was."""
         if (data := self._stop_file.read_if_there()) is None:
             return None
         exit_code, message = msgspec.json.decode(data)
         return JobError(message) if exit_code == JobError.exit_code else RunError(message)
+
+    def with_traceback_file(self, message: str, traceback: str) -> RunError:
+        """The error for a bug: it names the file in which the traceback is now kept."""
+        file = self.work / "errors" / f"{self.id}-{uuid.uuid4().hex[:8]}.txt"
+        try:
+            file.write(traceback.encode(errors="backslashreplace"))
+        except SteelyardError:
+            return RunError(f"{message}\n{traceback}")
+        return RunError(f"{message.rstrip('.')}. The traceback is in {file}")
+
+    def tracebacks(self) -> list[str]:
+        files = [entry.location for entry in (self.work / "errors").children()]
+        return [file.read().decode() for file in files if file.name.startswith(self.id)]
 
     @property
     def _stop_file(self) -> Location:
         return self.work / "stop" / f"{self.id}.json"
 
 
-class Statuses:
+class StatusReader:
     """Reads the status of every worker that a run has had, fetching only those that changed."""
 
     def __init__(self, work: Location) -> None:
         self._folder = work / "status"
-        self._known: dict[Entry, Status] = {}
+        self._known: dict[Entry, WorkerStatus] = {}
 
-    def read(self) -> dict[Entry, Status]:
+    def read(self) -> dict[Entry, WorkerStatus]:
         known = self._known
         entries = self._folder.children()
         changed = [entry for entry in entries if entry not in known]
@@ -85,9 +139,6 @@ class Statuses:
         self._known = {entry: known[entry] for entry in entries}
         return self._known
 
-    def usage(self) -> Usage:
-        return sum((status.usage for status in self.read().values()), Usage())
 
-
-def _read_status(entry: Entry) -> Status:
-    return msgspec.json.decode(entry.location.read(), type=Status)
+def _read_status(entry: Entry) -> WorkerStatus:
+    return msgspec.json.decode(entry.location.read(), type=WorkerStatus)

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeVar, cast
 
-from steelyard.core.errors import JobError, RunError, SteelyardError, import_extra
+from steelyard.core.errors import JobError, SteelyardError, StoreError, import_extra
 from steelyard.storage.streams import LocalFile, RemoteFile
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Entry:
 
 @dataclass(frozen=True, order=True)
 class Location:
-    """Any fault but a missing file is raised as a `RunError` that names the path."""
+    """Any fault but a missing file is raised as a `StoreError` that names the path."""
 
     scheme: str
     """`gs`, `s3`, or empty for this machine."""
@@ -226,7 +226,7 @@ class Location:
         except Exception as error:
             if verb != "write" and isinstance(error, FileNotFoundError | NotADirectoryError):
                 raise FileNotFoundError(str(self)) from None
-            raise RunError(f"Cannot {verb} {self}: {self._reason(error)}") from error
+            raise StoreError(f"Cannot {verb} {self}: {self._reason(error)}") from error
 
     def _reason(self, error: Exception) -> str:
         if isinstance(error, FileNotFoundError) and not self.is_local:

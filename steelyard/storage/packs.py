@@ -12,7 +12,6 @@ import mmap
 import re
 import tempfile
 import threading
-import time
 import uuid
 from array import array
 from collections.abc import Iterable, Iterator
@@ -20,6 +19,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from steelyard.core import clock
 from steelyard.storage.location import Location, in_parallel
 
 _NAME = re.compile(r"[0-9a-f]+-(\d+)\.pack")
@@ -136,7 +136,7 @@ class PackStore:
 
     def put(self, key: bytes, value: bytes) -> None:
         """It is stored at the next `flush`."""
-        self._unsaved[key] = Record(key, time.time(), value)
+        self._unsaved[key] = Record(key, clock.now(), value)
 
     def flush(self) -> None:
         with self._changing:

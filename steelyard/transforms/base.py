@@ -1,19 +1,20 @@
-"""What the steps share: the batch's coder, and a place in the worker's session."""
+"""What the steps share: the batch's coder, counters, and a place in the worker's session."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 import apache_beam as beam
 
 from steelyard.core.batch import Batch
-from steelyard.scoring.session import Session, SessionConfig
+from steelyard.scoring.config import SessionConfig
+from steelyard.scoring.session import Session
 
+NAMESPACE = "steelyard"
 _USUAL_ROW_BYTES = 1000
 
 
 class _BatchCoder(beam.coders.PickleCoder):
-    """Beam samples the size of elements even between fused steps, by encoding them."""
+    """A coder that estimates sizes. Beam would encode batches to sample them, even if fused."""
 
     def _create_impl(self) -> Any:
         pickling = super()._create_impl()
@@ -27,8 +28,21 @@ def _size(batch: Batch) -> int:
 beam.coders.registry.register_coder(Batch, _BatchCoder)
 
 
+def count(counts: Mapping[str, int]) -> None:
+    """Add to Beam's counters, which a runner's console shows."""
+    for name, more in counts.items():
+        beam.metrics.Metrics.counter(NAMESPACE, name).inc(more)
+
+
+def count_rows(batch: Batch) -> int:
+    """Count a scored batch. Gives how many of its rows failed on any metric."""
+    failed = len(set[int]().union(*(scores.failures for scores in batch.scores.values())))
+    count({"rows": len(batch), "failed_rows": failed})
+    return failed
+
+
 class SessionFn(beam.DoFn):
-    """A step that stops when any worker has failed, and stops the others when it fails itself."""
+    """A step that takes part in its worker's session."""
 
     session: Session
 
@@ -40,12 +54,3 @@ class SessionFn(beam.DoFn):
 
     def teardown(self) -> None:
         self.session.leave()
-
-    @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
-        try:
-            self.session.check()
-            yield
-        except Exception as error:
-            self.session.fail(error)
-            self.session.check()

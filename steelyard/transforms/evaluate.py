@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import logging
 import os
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,15 +17,17 @@ from steelyard.core.batch import Batch, Part
 from steelyard.core.errors import JobError
 from steelyard.core.job import DEFAULT_OUTPUT, MetricChoice, Scoring
 from steelyard.core.scores import Failure, FailureKind
+from steelyard.core.terminal import printable
 from steelyard.core.values import Row, column_values
 from steelyard.metrics.base import with_computed
 from steelyard.models.cache import compact_replies
 from steelyard.results.stored.rows import row_dicts
-from steelyard.scoring.session import SessionConfig
+from steelyard.scoring.config import SessionConfig
 from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.launch import Launch
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER
+from steelyard.transforms.base import count_rows
 from steelyard.transforms.scoring import ScoreBatches
 
 BATCH_ROWS = 1000
@@ -33,6 +36,8 @@ _CALLED_BATCH_ROWS = 50
 _BATCH_BYTES = 4 << 20
 
 Encoded = bytes | Failure
+
+_log = logging.getLogger(__name__)
 
 
 class Evaluate(beam.PTransform):
@@ -98,7 +103,7 @@ class Evaluate(beam.PTransform):
         # A store that cannot be written is reported now, not after the first paid calls.
         (launch.work / "started").write(b"")
         compact_replies(launch, self._suite.models)
-        return SessionConfig(launch, self._suite.limits(), self._budget)
+        return SessionConfig(launch, self._suite.limits(), self._budget, runner_retries=True)
 
 
 def _encode(row: Any) -> Encoded:
@@ -134,4 +139,7 @@ class _BatchFn(beam.DoFn):
 
 
 def _scored_rows(batch: Batch, metrics: list[str]) -> list[Row]:
+    count_rows(batch)
+    for note in batch.notes.all():
+        _log.warning("%s", printable(note.message))
     return row_dicts(replace(batch, scores={name: batch.scores[name] for name in metrics}))

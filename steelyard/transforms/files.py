@@ -12,15 +12,17 @@ from steelyard.results.aggregation.checkpoints import WrittenParts
 from steelyard.results.aggregation.tally import Tally
 from steelyard.results.finalizer import Finalizer
 from steelyard.results.stored.rows import encode_jsonl, encode_parquet
-from steelyard.scoring.session import SessionConfig
+from steelyard.scoring.config import SessionConfig
 from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.run_folder import RunFolder
-from steelyard.transforms.base import SessionFn
+from steelyard.transforms.base import SessionFn, count_rows
 
 _ENCODERS = {"jsonl": encode_jsonl, "parquet": encode_parquet}
 
 
 class ReadChunksFn(SessionFn):
+    """Reads each chunk of the input as batches."""
+
     def __init__(self, config: SessionConfig, reader: Reader) -> None:
         super().__init__(config)
         self._reader = reader
@@ -28,12 +30,24 @@ class ReadChunksFn(SessionFn):
     def process(self, assignment: tuple[Chunk, frozenset[int]]) -> Iterator[Batch]:
         """Takes a chunk, and the indexes of its parts that an earlier launch wrote."""
         chunk, done = assignment
-        with self.guarded():
-            yield from (b for b in self._reader.batches(chunk) if b.part.index not in done)
+        skipped = set(done)
+        batches: Iterator[Batch] | None = None
+
+        def next_batch() -> Batch | None:
+            nonlocal batches
+            # After a fault the chunk is read again from its start.
+            reading, batches = batches or self._reader.batches(chunk), None
+            batch = next((b for b in reading if b.part.index not in skipped), None)
+            batches = reading
+            return batch
+
+        while (batch := self.session.run(next_batch)) is not None:
+            skipped.add(batch.part.index)
+            yield batch
 
 
 class WriteRowsFn(SessionFn):
-    """Parts have fixed names, so a bundle that is tried again duplicates no row."""
+    """Writes each batch as a part. Names are fixed, so a retried bundle duplicates no row."""
 
     def __init__(
         self,
@@ -50,21 +64,24 @@ class WriteRowsFn(SessionFn):
         self._names = [metric.name for metric in suite.metrics]
 
     def process(self, batch: Batch) -> Iterator[tuple[str, WrittenParts]]:
-        with self.guarded():
-            tally = Tally.of(batch, self._traits, self._slices, self._cluster)
-            shown = replace(batch, scores={name: batch.scores[name] for name in self._names})
-            rows = _ENCODERS[self._format](shown) if len(batch) else b""
-            written = checkpoints.write_part(self._run, batch.part, self._format, rows, tally)
-            self.session.count_rows(len(batch))
+        written = self.session.run(lambda: self._write(batch))
+        self.session.status.count_rows(len(batch), failed=count_rows(batch))
         yield "run", written
 
     def finish_bundle(self) -> None:
-        with self.guarded():
-            self.session.save()
+        self.session.save()
+
+    def _write(self, batch: Batch) -> WrittenParts:
+        tally = Tally.of(batch, self._traits, self._slices, self._cluster)
+        shown = replace(batch, scores={name: batch.scores[name] for name in self._names})
+        rows = _ENCODERS[self._format](shown) if len(batch) else b""
+        # A part that is done is never scored again, so its replies must be saved first.
+        self.session.clients.save_replies()
+        return checkpoints.write_part(self._run, batch.part, self._format, rows, tally)
 
 
 class MergeFn(beam.CombineFn):
-    """Every metric, overall and by slice, in one accumulator."""
+    """Merges the tallies of all parts: every metric, overall and by slice."""
 
     def create_accumulator(self) -> WrittenParts:
         return WrittenParts()
@@ -83,12 +100,11 @@ class MergeFn(beam.CombineFn):
 
 
 class FinalizeFn(SessionFn):
-    """On a worker, because a cloud launcher does not wait for its job."""
+    """Finishes the run. It does so on a worker, because a cloud launcher may not wait."""
 
     def __init__(self, config: SessionConfig, finalizer: Finalizer) -> None:
         super().__init__(config)
         self._finalizer = finalizer
 
     def process(self, keyed: tuple[str, WrittenParts]) -> None:
-        with self.guarded():
-            self._finalizer.finish(keyed[1])
+        self.session.run(lambda: self._finalizer.finish(keyed[1]))

@@ -1,8 +1,7 @@
-"""The steps from a batch of rows to a batch of scores: generate, compute, judge."""
+"""The scorer's three steps as Beam transforms: generate, compute, judge."""
 
 import concurrent.futures
-from abc import abstractmethod
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -10,11 +9,10 @@ from apache_beam.io.components.adaptive_throttler import ThrottlingSignaler
 from apache_beam.utils.windowed_value import WindowedValue
 
 from steelyard.core.batch import Batch
-from steelyard.metrics.base import with_computed
-from steelyard.scoring import scorer
-from steelyard.scoring.session import SessionConfig
+from steelyard.scoring.config import SessionConfig
+from steelyard.scoring.scorer import Scorer
 from steelyard.scoring.suite import MetricSuite
-from steelyard.transforms.base import SessionFn
+from steelyard.transforms.base import NAMESPACE, SessionFn, count
 
 _POLL_SECONDS = 0.05
 # Batches wait for their slowest row. These bound the memory that they hold meanwhile.
@@ -23,54 +21,55 @@ _MOST_ROWS_HELD = 20_000
 
 
 class ScoreBatches(beam.PTransform):
+    """From batches of rows to batches with their scores."""
+
     def __init__(self, suite: MetricSuite, config: SessionConfig) -> None:
         super().__init__()
         self._suite, self._config = suite, config
 
     def expand(self, batches: Any) -> Any:
-        suite = self._suite
+        config, suite = self._config, self._suite
+        generators, judged = len(suite.generators), len(suite.judged)
         steps = [
-            ("GenerateResponses", _GenerateFn, suite.generators),
-            ("ComputeScores", _ComputeFn, suite.computed),
-            ("JudgeScores", _JudgeFn, suite.judged),
+            ("GenerateResponses", generators, _CallModelsFn(config, suite, "generate", generators)),
+            ("ComputeScores", suite.computed, _ComputeFn(config, suite)),
+            ("JudgeScores", judged, _CallModelsFn(config, suite, "judge", judged)),
         ]
-        for name, step, members in steps:
-            if members:
-                batches |= name >> beam.ParDo(step(self._config, suite)).with_output_types(Batch)
+        for name, is_needed, step in steps:
+            if is_needed:
+                batches |= name >> beam.ParDo(step).with_output_types(Batch)
         return batches
 
 
-class _LineupFn(SessionFn):
+class _ScorerFn(SessionFn):
     def __init__(self, config: SessionConfig, suite: MetricSuite) -> None:
         super().__init__(config)
         self._suite = suite
 
+    def start_bundle(self) -> None:
+        self.scorer = Scorer(self._suite, self.session.clients.connect)
 
-class _ComputeFn(_LineupFn):
+
+class _ComputeFn(_ScorerFn):
     def process(self, batch: Batch) -> Iterator[Batch]:
-        with self.guarded():
-            batch = with_computed(batch, self._suite.computed)
-        yield batch
+        yield self.session.run(lambda: self.scorer.compute(batch))
 
 
-class _CallingFn(_LineupFn):
+class _CallModelsFn(_ScorerFn):
     """Keeps several batches in flight, so that the quota is not idle while one waits for a row."""
 
-    @abstractmethod
-    def connect(self) -> int:
-        """Get the clients. Gives how many there are, which is the work that a row makes."""
-
-    @abstractmethod
-    def work(self, batch: Batch) -> Coroutine[Any, Any, Batch]: ...
+    def __init__(self, config: SessionConfig, suite: MetricSuite, step: str, members: int) -> None:
+        """`step` names the scorer's method, and `members` counts its generators or metrics."""
+        super().__init__(config, suite)
+        self._step, self._members = step, members
 
     def start_bundle(self) -> None:
+        super().start_bundle()
         self._in_flight: dict[concurrent.futures.Future[Batch], WindowedValue] = {}
-        self._started = self._finished = 0
+        self._rows_started = 0
         self._enough = 2 * sum(limits.concurrency for limits in self._config.limits.values())
-        self._signaler = ThrottlingSignaler("steelyard")
-        with self.guarded():
-            self._work_a_row = self.connect()
-            self.session.refresh()
+        self._signaler = ThrottlingSignaler(NAMESPACE)
+        self.session.run(self.session.clients.refresh)
 
     def process(
         self,
@@ -78,10 +77,10 @@ class _CallingFn(_LineupFn):
         timestamp: Any = beam.DoFn.TimestampParam,
         window: Any = beam.DoFn.WindowParam,
     ) -> Iterator[WindowedValue]:
-        with self.guarded():
-            future = self.session.submit(lambda: self.work(batch))
+        step: Callable[[Batch], Awaitable[Batch]] = getattr(self.scorer, self._step)
+        future = self.session.submit(lambda: step(batch))
         self._in_flight[future] = WindowedValue(batch, timestamp, [window])
-        self._started += len(batch) * self._work_a_row
+        self._rows_started += len(batch) * self._members
         yield from self._collect(0)
         while self._in_flight and self._is_full():
             yield from self._collect(_POLL_SECONDS)
@@ -89,50 +88,22 @@ class _CallingFn(_LineupFn):
     def finish_bundle(self) -> Iterator[WindowedValue]:
         while self._in_flight:
             yield from self._collect(_POLL_SECONDS)
-        with self.guarded():
-            self.session.save()
-
-    def row_done(self) -> None:
-        self._finished += 1
+        self.session.save()
 
     def _is_full(self) -> bool:
         held: list[Batch] = [element.value for element in self._in_flight.values()]
         return (
-            self._started - self._finished >= self._enough
+            self._rows_started - self.scorer.rows_done >= self._enough
             or sum(map(len, held)) >= _MOST_ROWS_HELD
             or sum(sum(map(len, batch.lines or ())) for batch in held) >= _MOST_BYTES_HELD
         )
 
     def _collect(self, seconds: float) -> list[WindowedValue]:
         done, _ = concurrent.futures.wait(self._in_flight, seconds, "FIRST_COMPLETED")
+        self.session.check()
+        counts = self.session.take_counts()
+        count(counts)
         # A runner that sees this adds no workers, which could not beat the quota anyway.
-        if throttled := self.session.take_seconds_throttled():
+        if throttled := counts["throttled_seconds"]:
             self._signaler.signal_throttled(throttled)
-        with self.guarded():
-            return [self._in_flight.pop(future).with_value(future.result()) for future in done]
-
-
-class _GenerateFn(_CallingFn):
-    def connect(self) -> int:
-        self._clients = [
-            (
-                generator,
-                self.session.client(generator.model, "always" if generator.reuse else "never"),
-            )
-            for generator in self._suite.generators
-        ]
-        return len(self._clients)
-
-    def work(self, batch: Batch) -> Coroutine[Any, Any, Batch]:
-        return scorer.generate(batch, self._clients, self.row_done)
-
-
-class _JudgeFn(_CallingFn):
-    def connect(self) -> int:
-        reuse: Any = "always" if self._suite.reuse else "afresh"
-        judged = self._suite.judged
-        self._clients = [(m, self.session.client(scorer.judge_of(m), reuse)) for m in judged]
-        return len(self._clients)
-
-    def work(self, batch: Batch) -> Coroutine[Any, Any, Batch]:
-        return scorer.judge(batch, self._clients, self.row_done)
+        return [self._in_flight.pop(one).with_value(self.session.result(one)) for one in done]

@@ -24,4 +24,4 @@ def said(request):
 
 
 def score_of(metric, *texts):
-    return metric.score([metric.read(Reply(text)) for text in texts])
+    return metric.combine([metric.read(Reply(text)) for text in texts])

@@ -106,7 +106,7 @@ class Pairwise(Rubric[Preference]):
         choice, explanation = read_choice(reply, self.name)
         return Preference({choice: 1.0}, explanation)
 
-    def score(self, verdicts: Sequence[Preference]) -> Score:
+    def combine(self, verdicts: Sequence[Preference]) -> Score:
         half = len(verdicts) // 2 if self._flips else len(verdicts)
         votes = [
             {(_IN_ORDER if index < half else _FLIPPED)[c]: n for c, n in verdict.votes.items()}

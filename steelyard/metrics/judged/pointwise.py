@@ -124,7 +124,7 @@ class Pointwise(Rubric[Rating]):
         expected = min(max(expected, min(scores.values())), max(scores.values()))
         return Rating(expected, prompts.shares_in_words(reply.probabilities))
 
-    def score(self, verdicts: Sequence[Rating]) -> Score:
+    def combine(self, verdicts: Sequence[Rating]) -> Score:
         scores = [verdict.score for verdict in verdicts]
         if self._source_field and len(scores) > 1:
             at = scores.index(max(scores, key=_BADNESS[self.direction]))

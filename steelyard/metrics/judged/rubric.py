@@ -1,22 +1,26 @@
 """What pointwise and pairwise metrics share: from a template or a rubric to a row's requests."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
 from steelyard.core.batch import RESPONSE
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Names
+from steelyard.core.scores import Score
 from steelyard.core.settings import Settings
 from steelyard.core.template import braced, fill, near_variables, variables
 from steelyard.core.values import Row, for_prompt
-from steelyard.metrics.base import JudgedMetric, Traits, Verdict
+from steelyard.metrics.base import JudgedMetric, Traits
 from steelyard.metrics.judged import prompts
 from steelyard.metrics.judged.prompts import paragraphs, section
-from steelyard.models.calls import LabelQuestion, Message, Request
+from steelyard.models.calls import Ask, LabelQuestion, Message, Reply, Request, ask_all
+from steelyard.models.providers.registry import provider_of
+
+Verdict = TypeVar("Verdict")
 
 _RUBRIC_PARTS = (
     "criteria",
@@ -53,8 +57,8 @@ class ShortForm(Settings):
     beside that field's likeliest sentences, and the worst answer counts."""
 
 
-class Rubric(JudgedMetric[Verdict]):
-    """Either `template`, or `criteria` and `rating_rubric` with the parts that follow them."""
+class Rubric(JudgedMetric, Generic[Verdict]):
+    """A metric of one round, from a `template`, or from `criteria` and a `rating_rubric`."""
 
     RESPONSES: ClassVar[dict[str, str]]
     """The fields under judgement, with their names in a rubric's prompt."""
@@ -172,7 +176,19 @@ class Rubric(JudgedMetric[Verdict]):
                 "a short scale of whole numbers, such as scale: [1, 5], or use a hosted judge."
             )
 
+    async def score(self, row: Row, ask: Ask) -> Score:
+        return self.combine(await ask_all(ask, self.requests(row), self.read))
+
+    @abstractmethod
+    def read(self, reply: Reply) -> Verdict:
+        """The verdict in a reply. Raises `UnclearReplyError` if there is none."""
+
+    @abstractmethod
+    def combine(self, verdicts: Sequence[Verdict]) -> Score:
+        """The row's score from the verdicts on its requests, in their order."""
+
     def requests(self, row: Row) -> list[Request]:
+        """One for each sample."""
         messages = self._row_messages(row)
         if self._is_local:
             # It gives probabilities, which a second sample would only repeat.
@@ -183,7 +199,7 @@ class Rubric(JudgedMetric[Verdict]):
 
     @property
     def _is_local(self) -> bool:
-        return self.judge is not None and self.judge.provider == "local"
+        return self.judge is not None and provider_of(self.judge).is_local_model
 
     def _row_messages(self, row: Row) -> tuple[Message, ...]:
         return self._messages(_texts(row))

@@ -40,8 +40,8 @@ class Harm(Pointwise):
             super().traits, kind="defect", defect_at=defect_at, threshold=threshold
         )
 
-    def score(self, verdicts: Sequence[Rating]) -> Score:
-        score = super().score(verdicts)
+    def combine(self, verdicts: Sequence[Rating]) -> Score:
+        score = super().combine(verdicts)
         reached = [label for label, start in SEVERITIES.items() if score.value >= start]
         return Score(score.value, {"label": reached[-1], **score.details})
 

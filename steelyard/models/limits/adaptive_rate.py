@@ -1,57 +1,138 @@
-"""The rate that a server will take, learned from its 429s."""
+"""The rate that a server will take, learned from its 429s.
 
+A true limit takes every call until it is full. Its refusals lower the rate to just under what was
+accepted, and the rate then creeps back up. A crowded server, such as a shared pool, refuses a share
+of calls at any rate, so slowing down would only lose time. A server counts as crowded if it refuses
+stray calls from the start, or if cut follows cut and the refusals go on. Their share is then
+tolerated for some minutes.
+"""
+
+import itertools
 import math
+import statistics
+import sys
 from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 _HISTORY_SECONDS = 20.0
 # A stray 429 says nothing about our rate. This many among the latest calls do.
-_LATEST_CALLS = 20
-_THROTTLES_TO_CUT = 4
-_THROTTLES_TO_PAUSE = 3
+_LATEST_CALLS, _REFUSALS_TO_CUT = 20, 4
+_REFUSALS_TO_PAUSE = 3
 _USUAL_PAUSE = 1.0
 _HEADROOM = 0.9
 # After a cut the rate creeps back for this long, and then climbs fast, in case the limit has gone.
 _CAUTIOUS_SECONDS = 15.0
 
+_FIRST_CALLS = 18
+_USUAL_CROWDED_SHARE = 0.25
+_CALLS_FOR_A_SHARE = 100
+_STANDARD_ERRORS = 3.5
+_UNLIKELY = 2e-6
+# So many cuts, down to this part of the first, would have ended the refusals of a true limit.
+_CUTS_IN_VAIN, _DECLINE_IN_VAIN = 6, 0.4
+# Several workers at a true limit draw up to this share, so a smaller one takes twice the decline.
+_SHARE_AT_A_LIMIT = 0.15
+_RISE_BY_CHANCE = 1.1
+_MOST_CUTS_KEPT = 100
+# Workers stop tolerating at the same moment: one that slowed down alone would see no cure.
+_EPOCH_SECONDS = 150.0
+
 
 @dataclass
-class Sent:
+class SentCall:
     at: float
-    throttled: bool = False
+    number: int
+    refused: bool = False
+
+
+class _Cut(NamedTuple):
+    rate: float
+    share: float
+    """Of refusals among the latest calls."""
 
 
 class AdaptiveRateLimit:
     def __init__(self) -> None:
         self.paused_until = 0.0
-        self._history: deque[Sent] = deque()
-        self._latest: deque[Sent] = deque(maxlen=_LATEST_CALLS)
+        self._history: deque[SentCall] = deque()
+        self._numbers = itertools.count()
         self._cut_at = -math.inf
         self._cut_to = math.inf
+        self._falling_cuts: list[_Cut] = []
+        self._first_refused = sys.maxsize
+        self._tolerated_share = self._crowded_until = 0.0
 
     def rate(self, now: float) -> float:
         """Calls a second."""
-        since = now - self._cut_at
+        since = max(now - self._cut_at, 0)
         return self._cut_to * (1 + since / 100 + (since / _CAUTIOUS_SECONDS) ** 3)
 
-    def sending(self, now: float) -> Sent:
-        sent = Sent(now)
-        self._history.append(sent)
-        self._latest.append(sent)
-        while self._history[0].at < now - _HISTORY_SECONDS:
-            self._history.popleft()
-        return sent
+    def sending(self, now: float) -> SentCall:
+        history = self._history
+        history.append(SentCall(now, next(self._numbers)))
+        while history[0].at < now - _HISTORY_SECONDS and len(history) > _CALLS_FOR_A_SHARE:
+            history.popleft()
+        return history[-1]
 
-    def throttled(self, sent: Sent, now: float, retry_after: float | None) -> None:
-        sent.throttled = True
-        last = [call.throttled for call in self._latest][-_THROTTLES_TO_PAUSE:]
-        is_shut = sum(last) == _THROTTLES_TO_PAUSE
-        if is_shut:
+    def refused(self, call: SentCall, now: float, retry_after: float | None) -> None:
+        call.refused = True
+        if self._first_refused == sys.maxsize and call.number < _FIRST_CALLS:
+            self._tolerate(_USUAL_CROWDED_SHARE, now)
+        self._first_refused = min(call.number, self._first_refused)
+        sent_since = self._history[-1].number - call.number
+        older = itertools.islice(reversed(self._history), sent_since, None)
+        latest = list(itertools.islice(older, _CALLS_FOR_A_SHARE))
+        in_a_row = next((n for n, sent in enumerate(latest) if not sent.refused), len(latest))
+        since_first = latest[: call.number - self._first_refused + 1]
+        if now < self._crowded_until and self._is_chance(since_first, in_a_row):
+            return
+        self._crowded_until = 0.0
+        if is_shut := in_a_row >= _REFUSALS_TO_PAUSE:
             self.paused_until = max(self.paused_until, now + (retry_after or _USUAL_PAUSE))
         # Calls sent before a cut tell of the rate before it.
-        fresh = sum(call.throttled for call in self._latest if call.at > self._cut_at)
-        accepted = sum(not call.throttled for call in self._history)
-        if accepted and (fresh >= _THROTTLES_TO_CUT or (is_shut and sent.at > self._cut_at)):
-            self._cut_at = max(now, self.paused_until)
-            seconds = max(self._cut_at - self._history[0].at, 1e-3)
-            self._cut_to = _HEADROOM * accepted / seconds
+        fresh = sum(sent.refused for sent in latest[:_LATEST_CALLS] if sent.at > self._cut_at)
+        if fresh >= _REFUSALS_TO_CUT or (is_shut and fresh):
+            self._cut(now, latest)
+
+    def _is_chance(self, latest: list[SentCall], in_a_row: int) -> bool:
+        share, expected = self._tolerated_share, self._tolerated_share * len(latest)
+        most = expected + _STANDARD_ERRORS * math.sqrt(expected * (1 - share)) + 1
+        return share**in_a_row > _UNLIKELY and sum(sent.refused for sent in latest) <= most
+
+    def _cut(self, now: float, latest: list[SentCall]) -> None:
+        recent = [sent for sent in self._history if sent.at > now - _HISTORY_SECONDS]
+        if not (accepted := sum(not sent.refused for sent in recent)):
+            return
+        self._cut_at = max(now, self.paused_until)
+        self._cut_to = _HEADROOM * accepted / max(self._cut_at - recent[0].at, 1e-3)
+        cut = _Cut(self._cut_to, sum(sent.refused for sent in latest) / len(latest))
+        is_falling = self._falling_cuts and cut.rate < _RISE_BY_CHANCE * self._falling_cuts[-1].rate
+        cuts = self._falling_cuts = (
+            [*self._falling_cuts[-_MOST_CUTS_KEPT:], cut] if is_falling else [cut]
+        )
+        if _were_in_vain(cuts, latest):
+            self._tolerate(max(cut.share, _USUAL_CROWDED_SHARE), now)
+            self._cut_to = max(own.rate for own in cuts) / _HEADROOM / (1 - self._tolerated_share)
+            self._falling_cuts = []
+
+    def _tolerate(self, share: float, now: float) -> None:
+        self._tolerated_share = min(share, 0.8)
+        self._crowded_until = (now // _EPOCH_SECONDS + 2) * _EPOCH_SECONDS
+
+
+def _were_in_vain(cuts: list[_Cut], latest: list[SentCall]) -> bool:
+    """Whether the rate is far lower, and the refusals are as many, and as scattered, as ever."""
+    last = cuts[-1]
+    decline = _DECLINE_IN_VAIN ** (1 if last.share > _SHARE_AT_A_LIMIT else 2)
+    stretches = itertools.groupby(sent.refused for sent in latest)
+    chances = (
+        (last.share if refused else 1 - last.share) ** len(list(run)) for refused, run in stretches
+    )
+    return (
+        len(cuts) >= _CUTS_IN_VAIN
+        and last.rate < decline * max(cut.rate for cut in cuts)
+        and last.share > 0.7 * statistics.fmean(cut.share for cut in cuts)
+        and len(latest) >= 2 * _LATEST_CALLS
+        and min(chances) > 0.005
+    )

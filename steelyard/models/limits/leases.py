@@ -1,45 +1,41 @@
 """Who shares a quota just now: every process that keeps a fresh file in one folder."""
 
 import threading
-import time
 import uuid
 from collections.abc import Callable
 from typing import NamedTuple
 
-from steelyard.core.ticker import Ticker
+from steelyard.core import clock
 from steelyard.storage.location import Location
 
-_BEATS_TO_LIVE = 3
+_HEARTBEATS_TO_LIVE = 3
 # S3 gives a file's time in whole seconds.
 _CLOCK_STEP = 1.0
 # A newcomer sends nothing until all the others have had time to see it.
-_BEATS_TO_JOIN = 1.25
+_HEARTBEATS_TO_JOIN = 1.25
 _ABANDONED_AFTER = 600.0
 
 
 class Share(NamedTuple):
+    """This worker's place among the holders, who each get an equal part of the quota."""
+
     rank: int
     holders: int
 
 
 class Lease:
-    """Held only while there are calls to send, so that an idle worker's share is not wasted."""
+    """One worker's claim to a share. It is held only while there are calls to send."""
 
     def __init__(
-        self,
-        folder: Location,
-        heartbeat_seconds: float,
-        has_demand: Callable[[], bool],
-        failed: Callable[[Exception], None],
+        self, folder: Location, heartbeat_seconds: float, has_demand: Callable[[], bool]
     ) -> None:
         self._file = folder / uuid.uuid4().hex
         self._heartbeat_seconds = heartbeat_seconds
-        self._life = _BEATS_TO_LIVE * heartbeat_seconds + _CLOCK_STEP
+        self._life = _HEARTBEATS_TO_LIVE * heartbeat_seconds + _CLOCK_STEP
         self._has_demand = has_demand
         self._share = Share(0, 1)
         self._held = False
         self._valid_from = self._valid_until = 0.0
-        self._ticker = Ticker(heartbeat_seconds, self.renew, failed)
         self._renewing = threading.Lock()
 
     @property
@@ -48,23 +44,22 @@ class Lease:
 
     def share(self) -> Share | None:
         """None while joining, or if renewing has stalled: the others may have taken over."""
-        return self._share if self._valid_from <= time.monotonic() < self._valid_until else None
+        return self._share if self._valid_from <= clock.now() < self._valid_until else None
 
     def renew(self) -> None:
         with self._renewing:
             if not self._has_demand():
                 self._release()
                 return
-            started = time.monotonic()
+            started = clock.now()
             self._held = True
             self._file.write(b"1")
             if started >= self._valid_until:
-                self._valid_from = time.monotonic() + _BEATS_TO_JOIN * self._heartbeat_seconds
+                self._valid_from = clock.now() + _HEARTBEATS_TO_JOIN * self._heartbeat_seconds
             self._share = self._count()
             self._valid_until = started + self._life
 
     def close(self) -> None:
-        self._ticker.stop()
         with self._renewing:
             self._release()
 

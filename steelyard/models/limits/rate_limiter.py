@@ -2,130 +2,121 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from steelyard.core import clock
 from steelyard.core.model_settings import Model
-from steelyard.models.limits.adaptive_rate import AdaptiveRateLimit, Sent
+from steelyard.models.limits.adaptive_concurrency import AdaptiveConcurrency
+from steelyard.models.limits.adaptive_rate import AdaptiveRateLimit, SentCall
 from steelyard.models.limits.leases import Lease, Share
+from steelyard.models.providers.registry import provider_of
 from steelyard.storage.location import Location
 
 # The rest is for calls that arrive a little closer together than they left.
 QUOTA_USED = 0.965
 _CATCH_UP_SECONDS = 0.05
 _LONGEST_SLEEP = 0.1
-_FIRST_CONCURRENCY = 8
-_LOCAL_CONCURRENCY = 2
 
 
 @dataclass(frozen=True)
 class Limits:
+    """What a job allows of one endpoint."""
+
     rpm: float | None = None
     tpm: float | None = None
     concurrency: int = 512
+    timeout: float = 120
 
     @classmethod
     def strictest(cls, models: Iterable[Model]) -> Self:
         """Of the blocks in a job that name one endpoint."""
         models = list(models)
-        is_local = models[0].provider == "local"
         return cls(
             min((model.rpm for model in models if model.rpm), default=None),
             min((model.tpm for model in models if model.tpm), default=None),
-            _LOCAL_CONCURRENCY if is_local else min(model.concurrency for model in models),
+            provider_of(models[0]).max_concurrency or min(model.concurrency for model in models),
+            min(model.timeout for model in models),
         )
 
 
 class RateLimiter:
     """Spaces calls evenly, since servers count a minute's quota in windows of seconds."""
 
-    def __init__(
-        self,
-        limits: Limits,
-        leases: Location,
-        heartbeat_seconds: float,
-        failed: Callable[[Exception], None],
-    ) -> None:
-        self.waiting = self.in_flight = 0
+    def __init__(self, limits: Limits, leases: Location, heartbeat_seconds: float) -> None:
+        self.waiting = 0
         self.seconds_throttled = 0.0
         self._limits = limits
         self._heartbeat_seconds = heartbeat_seconds
-        self._ceiling = AdaptiveRateLimit()
-        has_quota = limits.rpm or limits.tpm
-        self._lease = (
-            Lease(leases, heartbeat_seconds, self._has_demand, failed) if has_quota else None
-        )
-        # With no quota to go by, start gently, and double as answers come.
-        self._concurrency = limits.concurrency if has_quota else _FIRST_CONCURRENCY
-        self._turn = asyncio.Lock()
+        has_quota = bool(limits.rpm or limits.tpm)
+        self.lease = Lease(leases, heartbeat_seconds, self._has_demand) if has_quota else None
+        """Its owner renews it once a heartbeat."""
+        self._rate = AdaptiveRateLimit()
+        self._concurrency = AdaptiveConcurrency(limits.concurrency, limits.timeout, has_quota)
+        self._queue = asyncio.Lock()
         self._slot_freed = asyncio.Event()
         self._share = Share(0, 1)
         self._last_sent = -math.inf
         self._tokens_owed = 0.0
 
-    async def turn(self, tokens: Callable[[], float]) -> tuple[Sent, float]:
-        """Wait until a call may go, and give the tokens that it is charged. `done` must follow."""
+    async def acquire(self, tokens: Callable[[], float]) -> tuple[SentCall, float]:
+        """Wait until a call may go, and give the tokens that it is charged. `release` follows."""
         self.waiting += 1
         try:
-            return await self._next_turn(tokens)
+            async with self._queue:
+                return await self._next_turn(tokens)
         finally:
             self.waiting -= 1
 
-    def done(self) -> None:
-        self.in_flight -= 1
+    def release(self, call: SentCall, seconds: float | None) -> None:
+        """`seconds` is how long its reply or its time-out took. None for any other fault."""
+        self._concurrency.ended(call.number, seconds)
         self._slot_freed.set()
 
-    def answered(self, extra_tokens: float, was_slow: bool) -> None:
-        """`extra_tokens` is what the call took beyond its charge."""
+    def correct(self, extra_tokens: float) -> None:
+        """Count what a call took beyond its charge."""
         self._tokens_owed += extra_tokens
-        step = -1 if was_slow else 1
-        self._concurrency = min(max(self._concurrency + step, 1), self._limits.concurrency)
 
-    def throttled(self, sent: Sent, retry_after: float | None) -> None:
-        self._ceiling.throttled(sent, time.time(), retry_after)
-
-    def close(self) -> None:
-        if self._lease:
-            self._lease.close()
+    def refused(self, call: SentCall, retry_after: float | None) -> None:
+        self._rate.refused(call, clock.now(), retry_after)
 
     def _has_demand(self) -> bool:
-        return self.waiting > 0 or time.time() - self._last_sent < self._heartbeat_seconds / 2
+        return self.waiting > 0 or clock.now() - self._last_sent < self._heartbeat_seconds / 2
 
-    async def _next_turn(self, tokens: Callable[[], float]) -> tuple[Sent, float]:
-        async with self._turn:
-            while self.in_flight >= min(self._concurrency, self._limits.concurrency):
-                self._slot_freed.clear()
-                await self._slot_freed.wait()
-            started = time.time()
-            if self._lease and not self._lease.is_held:
-                await asyncio.to_thread(self._lease.renew)
-            # The share, the ceiling and the estimate may all change during a wait.
-            while (due := self._due(tokens())) > (now := time.time()):
-                await asyncio.sleep(min(due - now, _LONGEST_SLEEP))
-            self.seconds_throttled += now - started
-            self._last_sent = max(due, now - _CATCH_UP_SECONDS)
-            charge = tokens()
-            self._tokens_owed -= self._repayment(charge)
-            self.in_flight += 1
-            return self._ceiling.sending(now), charge
+    async def _next_turn(self, tokens: Callable[[], float]) -> tuple[SentCall, float]:
+        while self._concurrency.is_full:
+            self._slot_freed.clear()
+            await self._slot_freed.wait()
+        started = clock.now()
+        if self.lease and not self.lease.is_held:
+            await asyncio.to_thread(self.lease.renew)
+        # The share, the learned rate and the estimate may all change during a wait.
+        while (due := self._due(tokens())) > (now := clock.now()):
+            await asyncio.sleep(min(due - now, _LONGEST_SLEEP))
+        self.seconds_throttled += now - started
+        self._last_sent = max(due, now - _CATCH_UP_SECONDS)
+        charge = tokens()
+        self._tokens_owed -= self._repayment(charge)
+        call = self._rate.sending(now)
+        self._concurrency.sending(call.number)
+        return call, charge
 
     def _repayment(self, tokens: float) -> float:
         """Wrong estimates are made up for bit by bit, so that the pace stays even."""
         return min(max(self._tokens_owed, -tokens / 50), tokens / 4)
 
     def _due(self, tokens: float) -> float:
-        share = self._lease.share() if self._lease else self._share
+        share = self.lease.share() if self.lease else self._share
         if share is None:
             return math.inf
+        now = clock.now()
         rpm, tpm = self._limits.rpm or math.inf, self._limits.tpm or math.inf
         minutes = max(1 / rpm, (tokens + self._repayment(tokens)) / tpm)
         period = 60 * minutes * share.holders / QUOTA_USED
         if share != self._share and period:
             # Holders take turns by the clock. All at once, they would overflow a short window.
             self._share = share
-            now = time.time()
             self._last_sent = now - (now - period * share.rank / share.holders) % period
-        spacing = max(period, 1 / self._ceiling.rate(time.time()))
-        return max(self._last_sent + spacing, self._ceiling.paused_until)
+        spacing = max(period, 1 / self._rate.rate(now))
+        return max(self._last_sent + spacing, self._rate.paused_until)

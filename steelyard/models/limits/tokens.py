@@ -1,6 +1,7 @@
 """How many tokens a call will take, before it is made."""
 
-from steelyard.core.model_settings import Model
+import re
+
 from steelyard.models.calls import Reply, Request
 
 # In UTF-8, about four bytes make a token in English, and three in Japanese.
@@ -9,20 +10,25 @@ _TOKENS_AROUND_A_MESSAGE = 4
 USUAL_OUTPUT_TOKENS = 150
 _CALLS_REMEMBERED = 50
 
+# No tokenizer makes much less than one token of each of these.
+_AT_LEAST_A_TOKEN = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,2}|[^\W\u3040-\ud7af]{1,10}")
+_SMALLEST_WINDOW = 500
+
 
 def rough_tokens(request: Request) -> float:
     size = sum(len(message.content.encode(errors="replace")) for message in request.messages)
     return size / _BYTES_TO_A_TOKEN + _TOKENS_AROUND_A_MESSAGE * len(request.messages)
 
 
-def first_output_limit(model: Model) -> int:
-    """The output tokens that a reply gets at first. Gemini's thinking comes out of them."""
-    return model.max_output_tokens or (4096 if model.provider in ("vertex", "gemini") else 1024)
-
-
-def quota_tokens(model: Model, given: float, written: float, room: int | None) -> float:
-    """What a call counts against `tpm`. Azure counts the room that a reply has, used or not."""
-    return given + (room if room and model.provider == "azure" else written)
+def was_prompt_cut(request: Request, reply: Reply) -> bool:
+    """Whether the server read fewer tokens than the prompt can have. Ollama cuts without a word."""
+    read, rough = reply.input_tokens, rough_tokens(request)
+    if not _SMALLEST_WINDOW <= read < rough:
+        return False
+    fewest = sum(len(_AT_LEAST_A_TOKEN.findall(message.content)) for message in request.messages)
+    # A count that is just a window's size needs less other evidence.
+    fills_a_window = any(((read + off) & (read + off - 1)) == 0 for off in (-2, -1, 0, 1))
+    return read < (min(1.15 * fewest, 0.9 * rough) if fills_a_window else 0.75 * fewest)
 
 
 class TokenEstimates:
@@ -33,11 +39,11 @@ class TokenEstimates:
         self._output = float(USUAL_OUTPUT_TOKENS)
         self._rough = self._billed = 1.0
 
-    def input(self, rough: float) -> float:
-        return rough * self._billed / self._rough
-
-    def output_within(self, room: int | None) -> float:
-        return min(self._output, room or self._output)
+    def expected_reply(self, rough: float, max_output_tokens: int | None) -> Reply:
+        """A reply with nothing but the likely token counts."""
+        given = rough * self._billed / self._rough
+        written = min(self._output, max_output_tokens or self._output)
+        return Reply("", input_tokens=round(given), output_tokens=round(written))
 
     def learn(self, rough: float, reply: Reply) -> None:
         if not reply.input_tokens:

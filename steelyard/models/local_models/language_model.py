@@ -73,12 +73,12 @@ class LanguageModel:
         import torch
 
         prompt = self._prompt_ids(messages, answer_length=1)
-        room = self._limit - (1 if self._has_encoder else len(prompt))
+        most_that_fit = self._limit - (1 if self._has_encoder else len(prompt))
         ids = self._tensor(prompt)
         output = self._network.generate(
             ids,
             attention_mask=torch.ones_like(ids),
-            max_new_tokens=min(most, room),
+            max_new_tokens=min(most, most_that_fit),
             stopping_criteria=[lambda *_, **__: stop()],
         )
         written = output[0, 1 if self._has_encoder else len(prompt) :].tolist()

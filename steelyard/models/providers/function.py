@@ -1,4 +1,4 @@
-"""A user's app as a provider, so that it is paced, retried and remembered as a model is."""
+"""A user's app as a provider, so that it is limited, retried and cached as a model is."""
 
 import asyncio
 import json
@@ -15,22 +15,25 @@ from steelyard.core.activity import running
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import FailureKind, RowError
 from steelyard.models.calls import Reply, Request, ThrottledError, TransientError
+from steelyard.models.providers.base import Provider
 from steelyard.user_code.function import UserFunction, explain
 
 
 class FunctionModel(Model):
-    """Its request is one message with the fields as JSON, and so is its reply."""
+    """A function in the place of a model. Its request and its reply are fields as JSON."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
-    provider: Any = "function"
+    provider: str = "function"
     function: UserFunction = Field(exclude=True)
 
     def identity(self) -> dict[str, Any]:
         return {"function": self.function.content_hash}
 
 
-class FunctionProvider:
+class FunctionProvider(Provider):
+    is_hosted = False
+
     def __init__(self, model: FunctionModel) -> None:
         self._function = model.function
         with running(f"the generator '{self._function.name}'"):
@@ -49,9 +52,6 @@ class FunctionProvider:
         # An executor would make a stopped run wait at exit for an app that hangs.
         threading.Thread(target=run, name="steelyard-app", daemon=True).start()
         return await asyncio.wrap_future(future)
-
-    async def close(self) -> None:
-        """Nothing is held."""
 
     def _call(self, fields: dict[str, Any]) -> Reply:
         name, started = self._function.name, time.monotonic()

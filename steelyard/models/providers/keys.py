@@ -1,47 +1,45 @@
 """API keys, which are fetched on the worker and must never reach a file or a message."""
 
 import os
+from collections.abc import Sequence
 
 from steelyard.core.errors import RunError, import_extra
 from steelyard.core.model_settings import Model
 
-_USUAL_VARIABLES = {
-    "openai": ("OPENAI_API_KEY",),
-    "azure": ("AZURE_OPENAI_API_KEY",),
-    "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-}
 # Hiding anything shorter, such as a local server's "x", would garble the message.
 _SHORTEST_SECRET = 6
 
 
-def api_key(model: Model) -> str | None:
-    """None if the job names no source, and the provider's usual variable is not set."""
+def api_key(model: Model, usual_variables: Sequence[str]) -> str | None:
+    """The key. None if the job names no source, and no usual variable is set."""
     if model.api_key_secret:
         key = _from_secret_manager(model.api_key_secret)
     else:
-        names = [model.api_key_env] if model.api_key_env else _USUAL_VARIABLES[model.provider]
+        names = [model.api_key_env] if model.api_key_env else usual_variables
         key = next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
         if model.api_key_env and not key:
-            raise missing_key(model)
+            raise missing_key(model, usual_variables)
     # An HTTP client would refuse such a header, and quote it in its message.
     if not (key.isascii() and key.isprintable()):
-        raise RunError(f"The key in {key_source(model)} holds a character that no key has.")
+        source = key_source(model, usual_variables)
+        raise RunError(f"The key in {source} holds a character that no key has.")
     return key or None
 
 
-def key_source(model: Model) -> str:
-    return model.api_key_secret or model.api_key_env or _USUAL_VARIABLES[model.provider][0]
+def key_source(model: Model, usual_variables: Sequence[str]) -> str:
+    return model.api_key_secret or model.api_key_env or usual_variables[0]
 
 
-def missing_key(model: Model) -> RunError:
+def missing_key(model: Model, usual_variables: Sequence[str]) -> RunError:
+    source = key_source(model, usual_variables)
     return RunError(
-        f"{model.label} needs a key, and {key_source(model)} is not set where the workers run. "
+        f"{model.label} needs a key, and {source} is not set where the workers run. "
         "Set it, or name a Secret Manager secret in api_key_secret."
     )
 
 
-def without(secret: str | None, message: str) -> str:
-    """Servers quote a wrong key back."""
+def redacted(secret: str | None, message: str) -> str:
+    """The message without the key, which servers quote back if it is wrong."""
     is_secret = secret is not None and len(secret) >= _SHORTEST_SECRET
     return message.replace(str(secret), "[key]") if is_secret else message
 

@@ -9,14 +9,18 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
+from typing import Any
 
 from steelyard.core.errors import RunError, SteelyardError
 from steelyard.core.model_settings import Model
+from steelyard.core.notes import note
 from steelyard.models.calls import Reply, Request
 from steelyard.models.local_models import language_model, weights
+from steelyard.models.providers.base import Provider
 
 DEFAULT_MODEL = "google/flan-t5-base"
-_USUAL_ROOM = 256
+_USUAL_OUTPUT_LIMIT = 256
+_HOSTED_ONLY = {"temperature", "top_p", "seed", "reasoning_effort", "service_tier", "extra_body"}
 
 
 class _ModelThread:
@@ -65,7 +69,24 @@ def _model_thread() -> _ModelThread:
         return _threads[os.getpid()]
 
 
-class LocalProvider:
+class LocalProvider(Provider):
+    extra = "local"
+    judge_temperature = None
+    is_hosted, is_local_model = False, True
+    max_concurrency = 2
+
+    @classmethod
+    def fill_settings(cls, settings: dict[str, Any], folder: str) -> None:
+        name = settings.get("model") or DEFAULT_MODEL
+        weights.check(name, folder)
+        settings["model"] = weights.resolve(name, folder)
+        if unused := sorted(settings.keys() & _HOSTED_ONLY):
+            note(
+                "ignored_setting",
+                f"A local model always takes its likeliest answer, so {', '.join(unused)} had no "
+                "effect. Remove that, or use a hosted model.",
+            )
+
     def __init__(self, model: Model) -> None:
         self._name = model.model or DEFAULT_MODEL
         self._model: language_model.LanguageModel | None = None
@@ -87,16 +108,15 @@ class LocalProvider:
                 if request.label_question:
                     reply = model.weigh(request.label_question)
                 else:
-                    reply = model.write(request.messages, max_output_tokens or _USUAL_ROOM, stop)
+                    reply = model.write(
+                        request.messages, max_output_tokens or _USUAL_OUTPUT_LIMIT, stop
+                    )
                 return replace(reply, seconds=time.perf_counter() - started)
 
         try:
             return await asyncio.wrap_future(thread.submit(call))
         finally:
             abandoned.set()
-
-    async def close(self) -> None:
-        """The weights stay, for the process's next provider."""
 
     def _load(self, thread: _ModelThread) -> language_model.LanguageModel:
         if self._broken:  # Otherwise each waiting call would try the download again.

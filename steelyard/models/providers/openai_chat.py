@@ -2,22 +2,26 @@
 
 import asyncio
 import os
+import re
 from typing import Any
 
 import msgspec
-import openai
 
-from steelyard.core.errors import RunError, import_extra
+from steelyard.core.errors import JobError, RunError, import_extra
 from steelyard.core.model_settings import Model
-from steelyard.core.scores import FailureKind, RowError
+from steelyard.core.scores import Failure, FailureKind
 from steelyard.models.calls import Reply, Request, TransientError
 from steelyard.models.providers import keys
-from steelyard.models.providers.http_errors import fault
-from steelyard.models.providers.optional_settings import Features
+from steelyard.models.providers.base import Provider, merged_body
+from steelyard.models.providers.http import classify, client_settings, post
+from steelyard.models.providers.optional_settings import OptionalSettings
 
-_CONNECT_SECONDS = 5.0
 _AZURE_API_VERSION = "2024-10-21"
 _ENTRA_SCOPE = "https://cognitiveservices.azure.com/.default"
+_OPENAIS_OWN_MODEL = re.compile(r"(ft:)?(gpt-\d|o\d|chatgpt-)")
+_GPT_VERSION = re.compile(r"gpt-(\d)(?:\.(\d+))?(?!\d)")
+_FIRST_TO_BILL_CACHE_WRITES = (5, 6)
+_OUTPUT_LIMIT_REACHED = "output limit was reached"
 
 
 class _Message(msgspec.Struct):
@@ -28,117 +32,192 @@ class _Message(msgspec.Struct):
 class _Choice(msgspec.Struct):
     message: _Message | None = None
     finish_reason: str | None = None
+    error: Any = None
+
+
+class _InputDetails(msgspec.Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
 
 
 class _Usage(msgspec.Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
+    prompt_tokens_details: _InputDetails | None = None
 
 
 class _Completion(msgspec.Struct):
-    choices: tuple[_Choice, ...]
+    choices: tuple[_Choice, ...] | None = None
     usage: _Usage | None = None
+    model: str | None = None
+    error: Any = None
+    """Gateways such as OpenRouter report a fault here, under the status 200."""
 
 
-class OpenAIProvider:
+class OpenAIProvider(Provider):
+    """OpenAI, or any server that speaks its protocol."""
+
+    key_variables = ("OPENAI_API_KEY",)
+    environment = {"base_url": "OPENAI_BASE_URL"}
+
     def __init__(self, model: Model) -> None:
-        self._model = model
-        self._key = keys.api_key(model)
-        self._features = Features()
-        self._client = _connect(model, self._key)
+        import openai
+
+        self._model, self._sdk = model, openai
+        self._key = keys.api_key(model, self.key_variables)
+        self._optional = OptionalSettings()
+        self._client = self._connect(client_settings(openai, model))
+        version = _GPT_VERSION.search(str(model.model))
+        self._bills_cache_writes = bool(
+            version and (int(version[1]), int(version[2] or 0)) >= _FIRST_TO_BILL_CACHE_WRITES
+        )
+
+    @classmethod
+    def quota_tokens(cls, model: Model, reply: Reply, max_output_tokens: int | None) -> float:
+        """OpenAI counts the greater of the prompt and the output limit. Others count both."""
+        if _is_openais_own(model):
+            return max(reply.input_tokens, max_output_tokens or reply.output_tokens)
+        return super().quota_tokens(model, reply, max_output_tokens)
+
+    @classmethod
+    def may_cut_prompts(cls, model: Model) -> bool:
+        return model.provider == "openai" and not _is_openais_own(model)
 
     async def complete(self, request: Request, max_output_tokens: int | None) -> Reply:
-        model, refused = self._model, self._features.refused
-        optional = {"temperature": model.temperature, "top_p": model.top_p, "seed": model.seed}
-        optional |= {"max_tokens": max_output_tokens}
-        body: dict[str, Any] = {
-            key: value
-            for key, value in optional.items()
-            if value is not None and key not in refused
-        }
-        used = set(body)
-        if max_output_tokens and "max_tokens" in refused:
-            body["max_completion_tokens"] = max_output_tokens
-        if request.schema and "schema" not in refused:
-            used.add("schema")
-            schema = {"name": "verdict", "strict": True, "schema": request.schema}
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        body |= {"model": model.model, "messages": [m._asdict() for m in request.messages]}
-        return await self._features.attempt(used, lambda: self._post(body))
+        model = self._model
+
+        async def send(body: dict[str, Any]) -> Reply:
+            if max_output_tokens and "max_tokens" not in body:
+                body["max_completion_tokens"] = max_output_tokens
+            if schema := body.pop("schema", None):
+                schema = {"name": "verdict", "strict": True, "schema": schema}
+                body["response_format"] = {"type": "json_schema", "json_schema": schema}
+            body |= model.given("model", "reasoning_effort", "service_tier")
+            body["messages"] = [message._asdict() for message in request.messages]
+            return await self._post(merged_body(body, model.extra_body))
+
+        wanted = model.given("temperature", "top_p", "seed")
+        wanted |= {"max_tokens": max_output_tokens, "schema": request.schema}
+        if self._bills_cache_writes:
+            # No other row has the same prompt, so a write to the cache would never pay off.
+            wanted["prompt_cache_options"] = {"mode": "explicit"}
+        return await self._optional.attempt(wanted, send)
 
     async def close(self) -> None:
         await self._client.close()
 
+    def _connect(self, settings: dict[str, Any]) -> Any:
+        model = self._model
+        if self._key is None and model.base_url is None:
+            raise keys.missing_key(model, self.key_variables)
+        return self._sdk.AsyncOpenAI(
+            api_key=self._key or "none", base_url=model.base_url, **settings
+        )
+
     async def _post(self, body: dict[str, Any]) -> Reply:
-        try:
-            # The typed methods spend more time on checking the request than on sending it.
-            answer = await self._client.post("/chat/completions", body=body, cast_to=bytes)
-        except openai.APIStatusError as error:
-            said = keys.without(self._key, error.response.text)
-            raise fault(self._model, error.status_code, said, error.response.headers) from None
-        except openai.APIConnectionError as error:
-            reason = f"{error.message} {error.__cause__ or ''}".strip()
-            raise TransientError(keys.without(self._key, reason)) from None
-        return _reply(answer)
+        status, answer, headers = await post(self._sdk, self._client, "/chat/completions", body)
+        if status == 200:
+            try:
+                completion = msgspec.json.decode(answer, type=_Completion)
+            except ValueError as error:
+                raise TransientError(f"The answer is no chat completion: {error}") from None
+            if completion.choices:
+                return self._reply(completion, completion.choices[0])
+            code = completion.error.get("code") if isinstance(completion.error, dict) else None
+            status = int(str(code)) if re.fullmatch(r"[45]\d\d", str(code)) else 502
+        said = keys.redacted(self._key, answer.decode(errors="replace"))
+        if status == 400 and _OUTPUT_LIMIT_REACHED in said:
+            return Reply("", truncated=True)
+        raise classify(self._model, status, said, headers)
+
+    def _reply(self, completion: _Completion, choice: _Choice) -> Reply:
+        message, usage = choice.message or _Message(), completion.usage or _Usage()
+        failure = None
+        if choice.finish_reason == "content_filter" or message.refusal:
+            reason = message.refusal or "The provider's filter withheld the reply."
+            failure = Failure(FailureKind.FILTERED, reason)
+        elif (error := choice.error or completion.error) or choice.finish_reason == "error":
+            said = keys.redacted(self._key, str(error or "no reason was given"))
+            failure = Failure(FailureKind.ERROR, f"The model failed in mid-reply: {said[:400]}")
+        content = message.content or ""
+        if not isinstance(content, str):
+            content = "".join(str(part.get("text", "")) for part in content)
+        given, details = usage.prompt_tokens or 0, usage.prompt_tokens_details or _InputDetails()
+        # A deployment's name need not say which model it is.
+        self._bills_cache_writes |= bool(details.cache_write_tokens)
+        return Reply(
+            content,
+            truncated=choice.finish_reason == "length",
+            input_tokens=given,
+            # Some servers count thinking in the total alone.
+            output_tokens=max(usage.completion_tokens or 0, (usage.total_tokens or 0) - given),
+            cached_tokens=details.cached_tokens or 0,
+            cache_write_tokens=details.cache_write_tokens or 0,
+            model_version=completion.model,
+            failure=failure,
+        )
 
 
-def _reply(answer: bytes) -> Reply:
-    try:
-        completion = msgspec.json.decode(answer, type=_Completion)
-        choice = completion.choices[0]
-    except (ValueError, IndexError) as error:
-        raise TransientError(f"The server's answer is no chat completion: {error}") from None
-    message, usage = choice.message or _Message(), completion.usage or _Usage()
-    if choice.finish_reason == "content_filter" or message.refusal:
-        reason = message.refusal or "The provider's filter withheld the reply."
-        raise RowError(FailureKind.FILTERED, reason)
-    text = message.content or ""
-    return Reply(
-        text if isinstance(text, str) else "".join(str(part.get("text", "")) for part in text),
-        truncated=choice.finish_reason == "length",
-        input_tokens=usage.prompt_tokens or 0,
-        output_tokens=usage.completion_tokens or 0,
-    )
+def _is_openais_own(model: Model) -> bool:
+    """Also behind a gateway, which passes OpenAI's limits on."""
+    at_openai = model.base_url is None or "api.openai.com" in model.base_url
+    return at_openai or bool(_OPENAIS_OWN_MODEL.match(str(model.model)))
 
 
-def _connect(model: Model, key: str | None) -> openai.AsyncOpenAI:
-    settings: dict[str, Any] = {
-        "max_retries": 0,
-        "timeout": openai.Timeout(model.timeout, connect=min(model.timeout, _CONNECT_SECONDS)),
-        # The default transport's cost for a call grows with the number of open connections.
-        "http_client": openai.DefaultAioHttpClient(),
+class AzureProvider(OpenAIProvider):
+    """Azure OpenAI. `base_url` is the endpoint, and `model` the deployment."""
+
+    extra = "azure"
+    key_variables = ("AZURE_OPENAI_API_KEY",)
+    environment = {
+        "base_url": "AZURE_OPENAI_ENDPOINT",
+        "model": "AZURE_OPENAI_DEPLOYMENT",
+        "api_version": "AZURE_OPENAI_API_VERSION",
     }
-    if model.provider == "openai":
-        if key is None and model.base_url is None:
-            raise keys.missing_key(model)
-        return openai.AsyncOpenAI(api_key=key or "none", base_url=model.base_url, **settings)
-    endpoint = str(model.base_url)
-    if endpoint.endswith("/openai/v1"):
-        return openai.AsyncOpenAI(api_key=key or _entra(model), base_url=endpoint, **settings)
-    identity = {"api_key": key} if key else {"azure_ad_token_provider": _entra(model)}
-    version = model.api_version or _AZURE_API_VERSION
-    return openai.AsyncAzureOpenAI(
-        azure_endpoint=endpoint, api_version=version, **identity, **settings
-    )
+    model_noun = "DEPLOYMENT"
 
+    @classmethod
+    def quota_tokens(cls, model: Model, reply: Reply, max_output_tokens: int | None) -> float:
+        """Azure counts the whole output limit, used or not."""
+        return reply.input_tokens + (max_output_tokens or reply.output_tokens)
 
-def _entra(model: Model) -> Any:
-    """A source of Entra tokens: the one in the environment, else the worker's own identity."""
-    given = os.environ.get("AZURE_OPENAI_AD_TOKEN")
-    fetch = None
-    if not given:
-        identity = import_extra("azure.identity", "azure")
-        fetch = identity.get_bearer_token_provider(identity.DefaultAzureCredential(), _ENTRA_SCOPE)
-    one_at_a_time = asyncio.Lock()
+    @classmethod
+    def fill_settings(cls, settings: dict[str, Any], folder: str) -> None:
+        if settings.get("model") and "base_url" not in settings:
+            raise JobError(
+                "The provider azure needs its endpoint: base_url or AZURE_OPENAI_ENDPOINT."
+            )
 
-    async def token() -> str:
-        try:
-            async with one_at_a_time:
-                return str(await asyncio.to_thread(fetch) if fetch else given)
-        except Exception as error:
-            raise RunError(
-                f"{model.label} has no key in {keys.key_source(model)}, and no Entra identity: "
-                f"{str(error).splitlines()[0]}"
-            ) from None
+    def _connect(self, settings: dict[str, Any]) -> Any:
+        endpoint, key = str(self._model.base_url), self._key
+        if endpoint.endswith("/openai/v1"):
+            return self._sdk.AsyncOpenAI(
+                api_key=key or self._entra_tokens(), base_url=endpoint, **settings
+            )
+        settings |= {"api_key": key} if key else {"azure_ad_token_provider": self._entra_tokens()}
+        version = self._model.api_version or _AZURE_API_VERSION
+        return self._sdk.AsyncAzureOpenAI(azure_endpoint=endpoint, api_version=version, **settings)
 
-    return token
+    def _entra_tokens(self) -> Any:
+        """A source of Entra tokens: the one in the environment, else the worker's own identity."""
+        given = os.environ.get("AZURE_OPENAI_AD_TOKEN")
+        fetch = None
+        if not given:
+            identity = import_extra("azure.identity", "azure")
+            credential = identity.DefaultAzureCredential()
+            fetch = identity.get_bearer_token_provider(credential, _ENTRA_SCOPE)
+        one_at_a_time = asyncio.Lock()
+
+        async def token() -> str:
+            try:
+                async with one_at_a_time:
+                    return str(await asyncio.to_thread(fetch) if fetch else given)
+            except Exception as error:
+                source = keys.key_source(self._model, self.key_variables)
+                raise RunError(
+                    f"{self._model.label} has no key in {source}, and no Entra identity: "
+                    f"{str(error).splitlines()[0]}"
+                ) from None
+
+        return token

@@ -1,37 +1,51 @@
 """Settings that some models and servers refuse, and that a call can do without."""
 
+import logging
 import re
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 from steelyard.models.calls import RejectedError, Reply, SettingRefusedError
 
 # What a refusal of each says.
 _MENTIONS = {
-    "schema": re.compile(r"response_?(format|mime)|schema|json.mode|structured.output", re.I),
+    "prompt_cache_options": re.compile(r"prompt_cache", re.I),
+    "schema": re.compile(
+        r"response_?(format|mime)|schema|json.mode|structured.output|output_config\.format", re.I
+    ),
     "max_tokens": re.compile(r"max_completion_tokens|unsupported.{0,20}max_tokens", re.I),
     "temperature": re.compile(r"temperature", re.I),
     "top_p": re.compile(r"top_?p", re.I),
     "seed": re.compile(r"\bseed\b", re.I),
 }
 
+_log = logging.getLogger(__name__)
 
-class Features:
-    """Learns from the first real requests what one model takes."""
 
-    def __init__(self) -> None:
-        self.refused: set[str] = set()
-        self._proven: set[str] = set()
+class OptionalSettings:
+    """Learns from the first real requests which of them one model takes."""
 
-    async def attempt(self, used: Collection[str], call: Callable[[], Awaitable[Reply]]) -> Reply:
-        """Make a call that uses these features. One that it is refused for is dropped for good."""
+    def __init__(self, *unsupported: str) -> None:
+        self._refused = set(unsupported)
+        self._accepted: set[str] = set()
+
+    async def attempt(
+        self, wanted: Mapping[str, Any], call: Callable[[dict[str, Any]], Awaitable[Reply]]
+    ) -> Reply:
+        """Call with those of the settings that have a value and were never refused."""
+        given = {name: value for name, value in wanted.items() if value is not None}
+        used = {name: value for name, value in given.items() if name not in self._refused}
         try:
-            reply = await call()
+            reply = await call(dict(used))
         except RejectedError as error:
-            doubted = [name for name in _MENTIONS if name in used and name not in self._proven]
-            named = [name for name in doubted if _MENTIONS[name].search(str(error))]
-            if not named:
+            doubted = (name for name in _MENTIONS if name in used.keys() - self._accepted)
+            named = next((name for name in doubted if _MENTIONS[name].search(str(error))), None)
+            if named is None or error.job_fault:
                 raise
-            self.refused.add(named[0])
+            _log.info("The server refused %s, so calls go on without it. %s", named, error)
+            self._refused.add(named)
             raise SettingRefusedError from error
-        self._proven.update(used)
-        return reply
+        self._accepted.update(used)
+        dropped = tuple(name for name in given if name not in used)
+        return replace(reply, dropped_settings=dropped) if dropped else reply

@@ -1,71 +1,32 @@
-"""The providers by name. Each one's SDK loads when it is first needed."""
+"""The providers by name. A new one is a file in this folder and a line here."""
 
-import importlib.util
-import os
-from typing import Any, TypeVar
-
-from steelyard.core.errors import JobError, import_extra
+from steelyard.core.errors import JobError, alternatives
 from steelyard.core.model_settings import Model
-from steelyard.models.calls import Provider
+from steelyard.models.providers.anthropic_messages import AnthropicProvider
+from steelyard.models.providers.base import M, Provider
 from steelyard.models.providers.function import FunctionModel, FunctionProvider
+from steelyard.models.providers.gemini import GeminiProvider, VertexProvider
+from steelyard.models.providers.local import LocalProvider
+from steelyard.models.providers.openai_chat import AzureProvider, OpenAIProvider
 
-M = TypeVar("M", bound=Model)
-
-DEFAULT_GEMINI = "gemini-3.5-flash"
-
-# The variables that each SDK would read. They are read once, at launch, so that the run records
-# them and every worker calls the same model.
-_ENVIRONMENT = {
-    "openai": {"base_url": "OPENAI_BASE_URL"},
-    "azure": {
-        "base_url": "AZURE_OPENAI_ENDPOINT",
-        "model": "AZURE_OPENAI_DEPLOYMENT",
-        "api_version": "AZURE_OPENAI_API_VERSION",
-    },
-    "vertex": {"project": "GOOGLE_CLOUD_PROJECT", "location": "GOOGLE_CLOUD_LOCATION"},
+PROVIDERS: dict[str, type[Provider]] = {
+    "openai": OpenAIProvider,
+    "azure": AzureProvider,
+    "anthropic": AnthropicProvider,
+    "vertex": VertexProvider,
+    "gemini": GeminiProvider,
+    "local": LocalProvider,
 }
 
 
-def completed(model: M, folder: str = ".") -> M:
-    """The model with all that it leaves to the environment or to a default filled in."""
-    variables = _ENVIRONMENT.get(model.provider, {}).items()
-    settings: dict[str, Any] = {key: os.environ[v] for key, v in variables if os.environ.get(v)}
-    if model.provider in ("vertex", "gemini"):
-        _check_genai()
-        settings["model"] = DEFAULT_GEMINI
-    settings |= model.model_dump(exclude_defaults=True)
-    if model.provider == "local":
-        from steelyard.models.local_models import weights
-        from steelyard.models.providers import local
-
-        weights.check(model.model or local.DEFAULT_MODEL, folder)
-        settings["model"] = weights.resolve(model.model or local.DEFAULT_MODEL, folder)
-    if not settings.get("model"):
-        what = "DEPLOYMENT" if model.provider == "azure" else "MODEL"
-        raise JobError(f"The provider {model.provider} needs a model: {model.provider}:{what}.")
-    if model.provider == "azure" and "base_url" not in settings:
-        raise JobError("The provider azure needs its endpoint: base_url or AZURE_OPENAI_ENDPOINT.")
-    return model.parse(settings, model.provider)
-
-
-def _check_genai() -> None:
-    """Importing it would take a second, which a launch need not spend."""
-    if not importlib.util.find_spec("google.genai"):
-        import_extra("google.genai", "gcp")
-
-
-def open_provider(model: Model) -> Provider:
+def provider_of(model: Model) -> type[Provider]:
     if isinstance(model, FunctionModel):
-        return FunctionProvider(model)
-    if model.provider == "local":
-        from steelyard.models.providers.local import LocalProvider
+        return FunctionProvider
+    if model.provider not in PROVIDERS:
+        known = alternatives(model.provider, PROVIDERS, "providers")
+        raise JobError(f"Unknown provider '{model.provider}'. {known}")
+    return PROVIDERS[model.provider]
 
-        return LocalProvider(model)
-    if model.provider in ("vertex", "gemini"):
-        _check_genai()
-        from steelyard.models.providers.gemini import GeminiProvider
 
-        return GeminiProvider(model)
-    from steelyard.models.providers.openai_chat import OpenAIProvider
-
-    return OpenAIProvider(model)
+def with_defaults(model: M, folder: str = ".") -> M:
+    return provider_of(model).with_defaults(model, folder)

@@ -8,6 +8,7 @@ from steelyard.core.job import DEFAULT_OUTPUT, Dataset
 from steelyard.core.model_settings import Judge
 from steelyard.core.values import is_missing
 from steelyard.metrics.catalogue import Description
+from steelyard.models.providers.registry import PROVIDERS, provider_of
 from steelyard.pipeline.proposal.column_profile import ColumnProfile
 from steelyard.pipeline.proposal.scenarios import SCENARIOS
 
@@ -78,14 +79,14 @@ class Proposal:
     def _judge(self) -> Iterator[str]:
         if self.judge is None:
             yield "# Metrics that ask a model need a judge:"
-            yield "# judge: {provider: openai, model: MODEL}  # or azure, vertex, gemini, local"
+            yield f"# judge: {{provider: openai, model: MODEL}}  # one of {', '.join(PROVIDERS)}"
             return
         yield "judge:"
         yield from _block(self.judge.identity(), indent=2)
-        if self.judge.provider == "local":
+        if provider_of(self.judge).is_local_model:
             yield "  # A small model, which needs the `local` extra and is downloaded on first use."
             yield "  # It is far weaker than a hosted judge, and the default one reads no Japanese."
-            yield "  # The other providers are openai, azure, vertex and gemini."
+            yield f"  # The providers are {', '.join(PROVIDERS)}."
         else:
             yield "  # The key comes from the provider's usual environment variable."
             yield "  # rpm: 600  # your quota of calls a minute, for the whole job"

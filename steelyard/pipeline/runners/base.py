@@ -3,28 +3,35 @@
 import contextlib
 import logging
 import re
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from steelyard.core.errors import JobError, RunError, SteelyardError
 from steelyard.pipeline.graph_spec import GraphSpec
+from steelyard.storage.launch import Launch
 
 # Runners hand a worker's exception back as the text of its traceback.
-_OUR_ERROR = re.compile(r"steelyard\.core\.errors\.(Run|Job)Error: (.*?) \[while running", re.S)
+_OUR_ERROR = re.compile(
+    r"steelyard\.core\.errors\.(Run|Store|Job)Error: (.*?) \[while running", re.S
+)
 _LONGEST_MESSAGE = 1000
 
 
 class Runner(ABC):
+    """Where a graph is carried out."""
+
     outlives_launcher = False
+    retries_bundles = False
     is_dry_run = False
     warnings: Sequence[str] = ()
     """What its user should know before it starts."""
 
     @abstractmethod
-    def run(self, work: GraphSpec) -> None:
+    def run(self, spec: GraphSpec) -> None:
         """Return when the graph is done, or raise. It is called on a thread of its own."""
 
-    def submit(self, work: GraphSpec) -> str:
+    def submit(self, spec: GraphSpec) -> str:
         """Start the graph and give its job's id. Only for one that `outlives_launcher`."""
         raise TypeError(f"{type(self).__name__} ends with its launcher.")
 
@@ -32,18 +39,20 @@ class Runner(ABC):
         """End whatever is still running."""
 
 
-def as_our_error(error: BaseException) -> SteelyardError:
+def as_our_error(error: BaseException, launch: Launch) -> SteelyardError:
+    """What a runner raised, as one message for the user."""
     if isinstance(error, SteelyardError):
         return type(error)(str(error).partition(" [while running")[0])
     if found := _OUR_ERROR.search(str(error)):
         return JobError(found[2]) if found[1] == "Job" else RunError(found[2])
     last_line = str(error).strip().rpartition("\n")[2][:_LONGEST_MESSAGE]
-    return RunError(f"The runner failed: {type(error).__name__}: {last_line}")
+    message = f"The runner failed: {type(error).__name__}: {last_line}"
+    return launch.with_traceback_file(message, "".join(traceback.format_exception(error)))
 
 
 @contextlib.contextmanager
 def quiet_beam() -> Iterator[None]:
-    """Beam logs to stderr unless the root logger has a handler. The caller's own still hear it."""
+    """Keep Beam's log off stderr. The caller's own handlers still get it."""
     handler = logging.NullHandler()
     logging.root.addHandler(handler)
     try:

@@ -9,6 +9,7 @@ from steelyard.core.errors import JobError, import_extra
 from steelyard.metrics.learned.base import LearnedMetric
 from steelyard.metrics.python_function import PythonMetric
 from steelyard.models.providers.function import FunctionModel
+from steelyard.models.providers.registry import provider_of
 from steelyard.pipeline.plan import Plan
 from steelyard.pipeline.runners.base import Runner
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
@@ -87,7 +88,7 @@ def _suits_one_process(plan: Plan) -> bool:
     # Each process would hold its own copy of the weights, and torch uses every core anyway.
     if any(isinstance(metric, LearnedMetric) for metric in suite.metrics):
         return True
-    if any(model.provider == "local" for model in suite.models):
+    if any(provider_of(model).is_local_model for model in suite.models):
         return True
     has_python_metric = any(isinstance(metric, PythonMetric) for metric in suite.metrics)
     most_rows = _SMALL_ROWS_FOR_USERS_CODE if has_python_metric else _SMALL_ROWS

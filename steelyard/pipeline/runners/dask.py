@@ -57,17 +57,17 @@ class Dask(Remote):
         except (OSError, ValueError) as error:
             raise RunError(f"Cannot reach the Dask scheduler: {error}") from None
 
-    def _options(self, work: GraphSpec | None) -> Any:
-        options = super()._options(work)
+    def _options(self, spec: GraphSpec | None) -> Any:
+        options = super()._options(spec)
         own = options.view_as(DaskOptions)
-        if work and not (own.npartitions or own.partition_size):
-            own.partition_size = partition_size(len(work.chunks), self._chunk_bytes, self._threads)
+        if spec and not (own.npartitions or own.partition_size):
+            own.partition_size = partition_size(len(spec.chunks), self._chunk_bytes, self._threads)
         return options
 
-    def _start(self, work: GraphSpec) -> Any:
+    def _start(self, spec: GraphSpec) -> Any:
         if not self._has_cluster:
             cluster = distributed.LocalCluster(
-                n_workers=min(self._threads, len(work.chunks)),
+                n_workers=min(self._threads, len(spec.chunks)),
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
@@ -75,10 +75,10 @@ class Dask(Remote):
             )
             self._opened.enter_context(cluster)
             self._flags.append(f"--dask_client_address={cluster.scheduler_address}")
-        job = super()._start(work)
+        job = super()._start(spec)
         self._opened.callback(job.client.close)
         # Workers outlive the run, and Beam does not tear a step down after an error.
-        self._opened.callback(job.client.run, Session.end, work.config.launch, on_error="ignore")
+        self._opened.callback(job.client.run, Session.end, spec.config.launch, on_error="ignore")
         return job
 
 

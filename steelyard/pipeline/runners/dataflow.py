@@ -26,7 +26,7 @@ _LONGEST_JOB_NAME = 63
 
 
 class Dataflow(Remote):
-    outlives_launcher = True
+    outlives_launcher = retries_bundles = True
 
     def __init__(self, plan: Plan, flags: Sequence[str], workers: int | None) -> None:
         super().__init__(DataflowRunner(), flags)
@@ -42,14 +42,14 @@ class Dataflow(Remote):
         self.warnings = needs.warnings_on_keys(checked)
         self._pipeline(self._options(None))
 
-    def submit(self, work: GraphSpec) -> str:
-        job = self._start(work)
+    def submit(self, spec: GraphSpec) -> str:
+        job = self._start(spec)
         if self.is_dry_run:
             return "dry-run"
         return str(job.job_id()) if job.has_job else "template"
 
-    def _options(self, work: GraphSpec | None) -> Any:
-        options = super()._options(work)
+    def _options(self, spec: GraphSpec | None) -> Any:
+        options = super()._options(spec)
         cloud, pool = options.view_as(GoogleCloudOptions), options.view_as(WorkerOptions)
         cloud.project = cloud.project or os.environ.get("GOOGLE_CLOUD_PROJECT")
         cloud.region = cloud.region or os.environ.get("CLOUDSDK_COMPUTE_REGION")
@@ -68,15 +68,15 @@ class Dataflow(Remote):
         if self._workers:
             pool.max_num_workers = pool.max_num_workers or max(self._workers, pool.num_workers or 0)
             pool.num_workers = pool.num_workers or min(self._workers, pool.max_num_workers)
-        if work and not cloud.job_name:
+        if spec and not cloud.job_name:
             # Dataflow runs one job of a name at a time, so a retry cannot pay for the run twice.
-            name = work.finalizer.run.cloud_name(_LONGEST_JOB_NAME - len("steelyard-"))
+            name = spec.finalizer.run.cloud_name(_LONGEST_JOB_NAME - len("steelyard-"))
             cloud.job_name = f"steelyard-{name}"
         return options
 
-    def _start(self, work: GraphSpec) -> Any:
+    def _start(self, spec: GraphSpec) -> Any:
         try:
-            return super()._start(self._with_experiment_here(work))
+            return super()._start(self._with_experiment_here(spec))
         except (DataflowJobAlreadyExistsError, Conflict) as error:
             known = re.search(r"with id: ([\w-]+)", str(error))
             if self._is_named_by_user or not known:
@@ -96,10 +96,10 @@ class Dataflow(Remote):
             )
         return str(state)
 
-    def _with_experiment_here(self, work: GraphSpec) -> GraphSpec:
+    def _with_experiment_here(self, spec: GraphSpec) -> GraphSpec:
         """A worker would log to the SDK's default region, wherever the job's data must stay."""
-        if not (own := work.finalizer.experiment):
-            return work
+        if not (own := spec.finalizer.experiment):
+            return spec
         cloud = self._options(None).view_as(GoogleCloudOptions)
         here = replace(own, project=cloud.project, location=own.location or cloud.region)
-        return replace(work, finalizer=replace(work.finalizer, experiment=here))
+        return replace(spec, finalizer=replace(spec.finalizer, experiment=here))

@@ -14,7 +14,7 @@ from steelyard.pipeline.runners.options import pipeline_options
 LOOPBACK = "127.0.0.1"
 
 
-def run_graph(work: GraphSpec, flags: Sequence[str], workers: Sequence[Connection] = ()) -> None:
+def run_graph(spec: GraphSpec, flags: Sequence[str], workers: Sequence[Connection] = ()) -> None:
     """Run it in this process, or on the processes that `serve_bundles` at these connections."""
     import apache_beam as beam
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
@@ -25,7 +25,7 @@ def run_graph(work: GraphSpec, flags: Sequence[str], workers: Sequence[Connectio
     runner = FnApiRunner(default_environment=_environment_of(idle) if workers else None)
     options = pipeline_options(flags, direct_num_workers=len(workers) or 1)
     try:
-        build(beam.Pipeline(runner, options), work).run()
+        build(beam.Pipeline(runner, options), spec).run()
     finally:
         for worker in idle:
             worker.send(None)

@@ -23,10 +23,10 @@ class InProcess(Runner):
     def __init__(self, flags: Sequence[str], owns_process: bool) -> None:
         self._flags, self._owns_process = flags, owns_process
 
-    def run(self, work: GraphSpec) -> None:
+    def run(self, spec: GraphSpec) -> None:
         if self._owns_process:
             import_lean_beam()
-        run_graph(work, self._flags)
+        run_graph(spec, self._flags)
 
 
 class WorkerPool(Runner):
@@ -36,11 +36,11 @@ class WorkerPool(Runner):
         self._flags, self._workers, self._threads_each = flags, workers, threads_each
         self._pool: tuple[subprocess.Popen[bytes], Connection] | None = None
 
-    def run(self, work: GraphSpec) -> None:
+    def run(self, spec: GraphSpec) -> None:
         self.close()
         process, connection = self._pool = start_pool(self._threads_each)
         try:
-            connection.send((work, self._flags, self._workers))
+            connection.send((spec, self._flags, self._workers))
             error = connection.recv()
         except (ConnectionError, EOFError):
             error = RunError(f"The local runner {describe_death(process.wait())}.")

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from steelyard.core.errors import JobError
 from steelyard.metrics.learned.base import LearnedMetric
 from steelyard.models.local_models import weights
+from steelyard.models.providers.registry import provider_of
 from steelyard.pipeline.plan import CheckedJob
 from steelyard.storage.location import Location
 
@@ -42,21 +43,20 @@ def refuse_local_paths(paths: dict[Location, str], workers: str) -> None:
 def extras(checked: CheckedJob) -> set[str]:
     """The extras that workers install: no others, since torch adds minutes to each start."""
     models = checked.suite.models
-    providers = {model.provider for model in models}
     needed = {
-        "azure": "azure" in providers,
-        "gcp": providers & {"vertex", "gemini"}
-        or checked.job.experiment
-        or any(model.api_key_secret for model in models),
+        "gcp": checked.job.experiment or any(model.api_key_secret for model in models),
         "local": _checkpoints(checked),
         "s3": any(path.scheme == "s3" for path in data_paths(checked)),
     }
-    return {extra for extra, reason in needed.items() if reason}
+    of_providers = {extra for model in models if (extra := provider_of(model).extra)}
+    return of_providers | {extra for extra, reason in needed.items() if reason}
 
 
 def warnings_on_keys(checked: CheckedJob) -> list[str]:
     """A warning for each model whose key workers may lack. An image may bring its own."""
-    keyed = (m for m in checked.suite.billed if m.provider != "vertex" and not m.api_key_secret)
+    keyed = (
+        m for m in checked.suite.billed if provider_of(m).key_variables and not m.api_key_secret
+    )
     return [
         f"No key of this machine's is sent to the workers. If {label} needs one, "
         "name a Secret Manager secret in its api_key_secret."
@@ -68,4 +68,4 @@ def _checkpoints(checked: CheckedJob) -> list[str]:
     suite = checked.suite
     learned = (metric for metric in suite.metrics if isinstance(metric, LearnedMetric))
     names = [weights.resolve(metric.model, metric.folder) for metric in learned]
-    return names + [str(model.model) for model in suite.models if model.provider == "local"]
+    return names + [str(model.model) for model in suite.models if provider_of(model).is_local_model]

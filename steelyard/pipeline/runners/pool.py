@@ -25,6 +25,7 @@ from steelyard.pipeline.runners.base import as_our_error, quiet_beam
 from steelyard.pipeline.runners.fn_api import LOOPBACK, run_graph, serve_bundles
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.scoring.session import Session
+from steelyard.storage.launch import Launch
 
 Outcome = SteelyardError | None
 
@@ -40,7 +41,7 @@ _POLL_SECONDS = 0.1
 def start_pool(threads_each: int) -> tuple["subprocess.Popen[bytes]", Connection]:
     """Start `main` in a process group of its own, which ends when the connection closes.
 
-    Send it `(work, flags, number of workers)`, and it answers with an `Outcome`.
+    Send it `(spec, flags, number of workers)`, and it answers with an `Outcome`.
     """
     ours, theirs = multiprocessing.Pipe()
     defaults = {
@@ -80,22 +81,22 @@ def main() -> NoReturn:
         import_lean_beam()
         import steelyard.pipeline.graph  # noqa: F401
 
-        work, flags, count = launcher.recv()
-        _run(work, flags, count, launcher)
+        spec, flags, count = launcher.recv()
+        _run(spec, flags, count, launcher)
     os._exit(0)
 
 
-def _run(work: GraphSpec, flags: Sequence[str], count: int, launcher: Connection) -> None:
+def _run(spec: GraphSpec, flags: Sequence[str], count: int, launcher: Connection) -> None:
     def task(pool: Connection) -> None:
         launcher.close()
         try:
             # A lone worker runs the whole graph, which needs no gRPC.
-            run_graph(work, flags) if count == 1 else serve_bundles(pool)
+            run_graph(spec, flags) if count == 1 else serve_bundles(pool)
         finally:
-            Session.end(work.config.launch)
+            Session.end(spec.config.launch)
 
     # Every fork comes before the first thread.
-    workers = [_Worker(task) for _ in range(count)]
+    workers = [_Worker(task, spec.config.launch) for _ in range(count)]
     outcomes: queue.Queue[Outcome] = queue.Queue()
 
     def watch(worker: _Worker) -> None:
@@ -103,7 +104,9 @@ def _run(work: GraphSpec, flags: Sequence[str], count: int, launcher: Connection
             outcomes.put(error)
 
     def drive() -> None:
-        error = _outcome_of(lambda: run_graph(work, flags, [w.connection for w in workers]))
+        error = _outcome_of(
+            lambda: run_graph(spec, flags, [w.connection for w in workers]), spec.config.launch
+        )
         if error:
             # If a worker's death is the cause, its watcher has the better message.
             time.sleep(2 * _POLL_SECONDS)
@@ -122,7 +125,8 @@ def _run(work: GraphSpec, flags: Sequence[str], count: int, launcher: Connection
 class _Worker:
     """A forked process that runs one task, and sends its outcome as its last act."""
 
-    def __init__(self, task: Callable[[Connection], None]) -> None:
+    def __init__(self, task: Callable[[Connection], None], launch: Launch) -> None:
+        self._launch = launch
         self._activity = ActivityRecord()
         self.connection, theirs = multiprocessing.Pipe()
         self._process = multiprocessing.get_context("fork").Process(
@@ -135,7 +139,7 @@ class _Worker:
         self._activity.attach()
         # A user's function may choose how its own processes start.
         multiprocessing.set_start_method(None, force=True)
-        pool.send(_outcome_of(lambda: task(pool)))
+        pool.send(_outcome_of(lambda: task(pool), self._launch))
 
     def wait(self) -> Outcome:
         """The task's outcome. Without one the worker has died, even if its exit code is 0."""
@@ -154,11 +158,11 @@ class _Worker:
         self._process.join()
 
 
-def _outcome_of(action: Callable[[], None]) -> Outcome:
+def _outcome_of(action: Callable[[], None], launch: Launch) -> Outcome:
     try:
         action()
     except BaseException as error:
-        return as_our_error(error)
+        return as_our_error(error, launch)
     return None
 
 

@@ -42,6 +42,8 @@ class Portable(Remote):
         if type(runner) is PortableRunner and not options.job_endpoint:
             raise JobError("PortableRunner needs --job_endpoint=HOST:PORT, its job service.")
         self._pipeline(options)
+        # Spark retries a task. Flink and others do only if they are set up for it.
+        self.retries_bundles = type(runner).__name__ == "SparkRunner"
         kind = options.environment_type or "DOCKER"
         # These start their workers inside this process.
         if kind == "LOOPBACK" or _runs_here(runner, options):

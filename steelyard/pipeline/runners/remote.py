@@ -23,11 +23,11 @@ class Remote(Runner):
         self._shipped: tuple[Collection[str], bool] | None = None
         self._unfinished: Any = None
 
-    def run(self, work: GraphSpec) -> None:
-        self._unfinished = self._start(work)
+    def run(self, spec: GraphSpec) -> None:
+        self._unfinished = self._start(spec)
         state = self._wait(self._unfinished)
         self._unfinished = None
-        if not work.finalizer.run.success.exists():
+        if not spec.finalizer.run.success.exists():
             raise RunError(f"The runner's job ended as {state} before the run was complete.")
 
     def close(self) -> None:
@@ -42,7 +42,7 @@ class Remote(Runner):
             check_requirements_file(path)
         self._shipped = (extras, not has_own_image)
 
-    def _options(self, work: GraphSpec | None) -> Any:
+    def _options(self, spec: GraphSpec | None) -> Any:
         options = pipeline_options(self._flags)
         # Both would copy to the cluster what the job does not need, and what may hold a secret:
         # the calling script's variables, and the output of `pip freeze`.
@@ -57,8 +57,8 @@ class Remote(Runner):
         except ValueError as error:
             raise JobError(" ".join(str(error).split())) from None
 
-    def _start(self, work: GraphSpec) -> Any:
-        options = self._options(work)
+    def _start(self, spec: GraphSpec) -> Any:
+        options = self._options(spec)
         with tempfile.TemporaryDirectory() as folder:
             if self._shipped:
                 # First, so that a package of the user's that requires Steelyard finds it there.
@@ -67,7 +67,7 @@ class Remote(Runner):
                     write_wheel(Path(folder), *self._shipped),
                 )
                 setup.extra_packages = [str(wheel), *(setup.extra_packages or ())]
-            return build(self._pipeline(options), work).run()
+            return build(self._pipeline(options), spec).run()
 
     def _wait(self, job: Any) -> str:
         return str(job.wait_until_finish())

@@ -10,6 +10,7 @@ from steelyard.results.comparison.changed_rows import ChangedRows
 from steelyard.results.comparison.pairing import ComparedRun, Pairing
 from steelyard.results.comparison.verdicts import Comparison, paired_tests
 from steelyard.results.display import counted
+from steelyard.results.usage import version_changes
 
 FORMAT = 1
 
@@ -107,6 +108,7 @@ def _warnings(
             yield f"Left out: {counted(rows, 'row')} that only the {role} has."
         if not chosen and (alone := [name for name in side.names if name not in other.names]):
             yield f"Left out: {', '.join(alone)}, which only the {role} measured."
+    yield from version_changes(*(s.run.summary.get("model_versions", {}) for s in (before, after)))
     for name, own in found["metrics"].items():
         if own["lost"]:
             doubt = ", enough to undo its gain, so it is not called better" * own["gain_in_doubt"]

@@ -45,5 +45,6 @@ class RunSummary(TypedDict):
     generation: NotRequired[dict[str, dict[str, Any]]]
     gates: list[dict[str, Any]]
     usage: dict[str, Any]
+    model_versions: NotRequired[dict[str, list[str]]]
     notes: NotRequired[list[dict[str, Any]]]
     """Absent from the runs of the first release."""

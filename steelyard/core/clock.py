@@ -1,0 +1,10 @@
+"""The time, for all code that paces or waits. Tests replace `now` to pass hours in a moment."""
+
+import time
+
+_BOOT = time.time() - time.monotonic()
+
+
+def now() -> float:
+    """Seconds since 1970. Unlike the system's clock, it never jumps."""
+    return _BOOT + time.monotonic()

@@ -1,0 +1,64 @@
+"""Counting what a worker's calls to models have used."""
+
+import copy
+from collections import Counter
+
+from steelyard.core.model_settings import Model, Price
+from steelyard.models.calls import Reply
+from steelyard.models.limits.budget import Budget
+from steelyard.models.providers.function import FunctionModel
+from steelyard.storage.launch import ModelUsage
+
+# OpenAI and Anthropic both bill a write to their prompt cache at 1.25 times the input price.
+_CACHE_WRITE_PREMIUM = 0.25
+_MOST_VERSIONS = 20
+
+
+def cost_of(reply: Reply, price: Price | None) -> float:
+    if price is None:
+        return 0.0
+    cached_price = price.input if price.cached_input is None else price.cached_input
+    full = reply.input_tokens - reply.cached_tokens
+    full_price = (full + _CACHE_WRITE_PREMIUM * reply.cache_write_tokens) * price.input
+    output_price = reply.output_tokens * price.output
+    return (full_price + reply.cached_tokens * cached_price + output_price) / 1e6
+
+
+class UsageMeter:
+    """The usage of all of a worker's models, and its budget. A user's function is not counted."""
+
+    def __init__(self, budget: float | None) -> None:
+        self.budget = Budget(budget)
+        self.counters: Counter[str] = Counter()
+        """Events, for the progress display and the runner's console."""
+        self._entries: dict[tuple[str, str | None], ModelUsage] = {}
+
+    def count_call(self, model: Model, variant: str | None, reply: Reply) -> None:
+        usage, cost = self._usage(model, variant, reply).usage, cost_of(reply, model.price)
+        usage.calls += 1
+        usage.input_tokens += reply.input_tokens
+        usage.output_tokens += reply.output_tokens
+        usage.cached_tokens += reply.cached_tokens
+        usage.cost += cost
+        self.budget.spent += cost
+        self.counters["calls"] += 1
+
+    def count_reuse(self, model: Model, variant: str | None, reply: Reply) -> None:
+        self._usage(model, variant, reply).usage.reused += 1
+        self.counters["reused"] += 1
+
+    def by_model(self) -> list[ModelUsage]:
+        """A copy, for another thread."""
+        return [
+            ModelUsage(own.model, own.variant, copy.copy(own.usage), own.versions.copy())
+            for own in self._entries.copy().values()
+        ]
+
+    def _usage(self, model: Model, variant: str | None, reply: Reply) -> ModelUsage:
+        key = (model.label, variant)
+        entry = self._entries.get(key) or ModelUsage(*key)
+        if not isinstance(model, FunctionModel):
+            self._entries[key] = entry
+        if reply.model_version and len(entry.versions) < _MOST_VERSIONS:
+            entry.versions.add(reply.model_version[:200])
+        return entry

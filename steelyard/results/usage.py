@@ -1,0 +1,63 @@
+"""What a run's models used, and which versions of them answered, for its summary."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from steelyard.core.notes import note
+from steelyard.scoring.suite import MetricSuite
+from steelyard.storage.launch import Usage, WorkerStatus
+
+Versions = Mapping[str, list[str]]
+"""For each model, what the server called it in its replies."""
+
+
+def usage_of(statuses: list[WorkerStatus], suite: MetricSuite) -> dict[str, Any]:
+    """In all, by model and by variant. A cost that left a model out would mislead, so is None."""
+    unpriced = {model.label for model in suite.billed if not model.price}
+    by_model: dict[str, Usage] = defaultdict(Usage)
+    by_variant: dict[str, Usage] = defaultdict(Usage)
+    for own in (own for status in statuses for own in status.by_model):
+        by_model[own.model] += own.usage
+        if own.variant is not None:
+            by_variant[own.variant] += own.usage
+
+    def figures(usage: Usage, is_priced: bool) -> dict[str, Any]:
+        return asdict(usage) | ({} if is_priced else {"cost": None})
+
+    priced = {model.label for model in suite.models if model.price or suite.is_priced} - unpriced
+    return figures(sum((status.usage for status in statuses), Usage()), suite.is_priced) | {
+        "by_model": {name: figures(by_model[name], name in priced) for name in sorted(by_model)},
+        "by_variant": {
+            name: figures(by_variant[name], suite.is_priced) for name in sorted(by_variant)
+        },
+    }
+
+
+def model_versions(statuses: Iterable[WorkerStatus]) -> Versions:
+    """Notes a model that answered under more than one."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for own in (own for status in statuses for own in status.by_model if own.versions):
+        found[own.model] |= own.versions
+    versions = {model: sorted(found[model]) for model in sorted(found)}
+    for model, names in versions.items():
+        if len(names) > 1:
+            note(
+                "model_version",
+                f"The replies of {model} came from {len(names)} versions: {', '.join(names)}. "
+                "Name one version as the model, or add --no-reuse if older replies were reused.",
+                count=len(names),
+            )
+    return versions
+
+
+def version_changes(before: Versions, after: Versions) -> list[str]:
+    """A sentence for each model that answered under other versions than in the baseline."""
+    return [
+        f"{model} answered as {', '.join(names)}, but in the baseline as "
+        f"{', '.join(before[model])}, so a change in scores may be the model's. "
+        "Name one version as the model to keep it fixed."
+        for model, names in after.items()
+        if before.get(model, names) != names
+    ]

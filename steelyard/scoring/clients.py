@@ -1,0 +1,116 @@
+"""A worker's clients of models, with the endpoints and stores of replies that they share."""
+
+import contextlib
+import resource
+import threading
+from collections.abc import Callable
+
+from steelyard.core.errors import SteelyardError
+from steelyard.core.model_settings import Model
+from steelyard.core.settings import digest
+from steelyard.core.ticker import Ticker
+from steelyard.models import cache
+from steelyard.models.client import ModelClient
+from steelyard.models.endpoint import Endpoint
+from steelyard.models.limits.circuit_breaker import CircuitBreaker
+from steelyard.models.limits.outage import OutageDetector
+from steelyard.models.limits.rate_limiter import RateLimiter
+from steelyard.models.usage import UsageMeter
+from steelyard.scoring.config import SessionConfig
+from steelyard.storage.launch import StatusReader
+from steelyard.storage.location import Location
+from steelyard.storage.packs import PackStore
+
+_SAVE_SECONDS = 0.4
+_OTHER_OPEN_FILES = 1024
+
+
+class ModelClients:
+    def __init__(self, config: SessionConfig, gave_up: Callable[[Exception], object]) -> None:
+        """`gave_up` hears if replies or leases cannot be written for minutes."""
+        self.meter = UsageMeter(config.budget)
+        self._config, self._launch = config, config.launch
+        self._endpoints: dict[str, Endpoint] = {}
+        self._clients: dict[tuple[str, str, cache.Reuse], ModelClient] = {}
+        self._stores: dict[Location, PackStore] = {}
+        self._lock = threading.Lock()
+        self._tickers = [
+            Ticker(_SAVE_SECONDS, self.save_replies, gave_up),
+            Ticker(config.launch.heartbeat_seconds, self.renew_leases, gave_up),
+        ]
+        _allow_connections(sum(limits.concurrency for limits in config.limits.values()))
+
+    def connect(self, model: Model, reuse: cache.Reuse) -> ModelClient:
+        model_key = cache.model_key(model)
+        name = (model_key, model.model_dump_json(), reuse)
+        with self._lock:
+            if name not in self._clients:
+                replies = self._cache(model_key, reuse)
+                self._clients[name] = ModelClient(model, self._endpoint(model), replies)
+            return self._clients[name]
+
+    @property
+    def endpoints(self) -> dict[str, Endpoint]:
+        return self._endpoints.copy()
+
+    def refresh(self) -> None:
+        """See the replies of other workers, such as a dead one whose rows are now ours."""
+        for store in list(self._stores.values()):
+            store.refresh()
+
+    def save_replies(self) -> None:
+        for store in list(self._stores.values()):
+            store.flush()
+
+    def renew_leases(self) -> None:
+        for endpoint in self.endpoints.values():
+            if endpoint.limiter.lease:
+                endpoint.limiter.lease.renew()
+
+    def release_quotas(self) -> None:
+        for ticker in self._tickers:
+            ticker.stop()
+        for endpoint in self.endpoints.values():
+            with contextlib.suppress(SteelyardError):
+                if endpoint.limiter.lease:
+                    endpoint.limiter.lease.close()
+
+    async def disconnect(self) -> None:
+        for client in list(self._clients.values()):
+            await client.close()
+
+    def _cache(self, model_key: str, reuse: cache.Reuse) -> cache.ReplyCache:
+        own = self._store(cache.run_replies(self._launch))
+        stores = [] if reuse == "always" else [own]
+        if reuse != "never":
+            stores.append(self._store(cache.shared_replies(self._launch.shared, model_key)))
+        return cache.ReplyCache(stores[0], tuple(stores), own, self._config.retry_round)
+
+    def _store(self, folder: Location) -> PackStore:
+        return self._stores.setdefault(folder, PackStore(folder))
+
+    def _endpoint(self, model: Model) -> Endpoint:
+        config, key = self._config, digest(model.endpoint)
+
+        def answered_elsewhere() -> bool:
+            statuses = StatusReader(self._launch.work).read().values()
+            return any(key in own.answered for own in statuses if own.launch == self._launch.id)
+
+        if key not in self._endpoints:
+            leases = config.leases or self._launch.shared / "leases" / key
+            self._endpoints[key] = Endpoint(
+                RateLimiter(config.limits[model.endpoint], leases, self._launch.heartbeat_seconds),
+                OutageDetector(model.place, answered_elsewhere),
+                CircuitBreaker(model.place, config.expected_requests),
+                self.meter,
+            )
+        return self._endpoints[key]
+
+
+def _allow_connections(count: int) -> None:
+    """Each call in flight is an open file, and the usual limit is 1,024 of those."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = count + _OTHER_OPEN_FILES
+    if count and 0 <= allowed < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, max(most, 0) or wanted), most))

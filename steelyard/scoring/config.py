@@ -1,0 +1,34 @@
+"""The settings of a worker's session."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from steelyard.models.limits.rate_limiter import Limits
+from steelyard.storage.launch import Launch
+from steelyard.storage.location import Location
+
+
+@dataclass(frozen=True)
+class SessionConfig:
+    """What all the workers of a launch keep to."""
+
+    launch: Launch
+    limits: Mapping[tuple[str | None, ...], Limits] = field(default_factory=dict)
+    """By `Model.endpoint`."""
+    budget: float | None = None
+    retry_round: int | None = None
+    """See `ReplyCache`. Only a run has one, and only a run's workers stop each other.
+
+    A user's own pipeline may be stored and run again, and a server goes on after a fault.
+    """
+    leases: Location | None = None
+    """One quota for every model and launch that names it, in place of each model's own."""
+    expected_requests: int | None = 0
+    """At least this many in the job. None where failures go to their callers at once."""
+    runner_retries: bool = False
+    """Whether the runner tries a failed bundle again."""
+    verbose: bool = False
+
+    @property
+    def is_run(self) -> bool:
+        return self.retry_round is not None

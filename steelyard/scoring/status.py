@@ -1,0 +1,67 @@
+"""A worker's status file, and what it learns from the others'. See `storage/launch.py`."""
+
+import threading
+import uuid
+
+import msgspec
+
+from steelyard.scoring.clients import ModelClients
+from steelyard.scoring.config import SessionConfig
+from steelyard.storage.launch import StatusReader, Usage, WorkerStatus
+
+_HEARTBEATS_TO_FALL_SILENT = 8
+
+
+class StatusReporter:
+    def __init__(self, config: SessionConfig, clients: ModelClients) -> None:
+        self._launch, self._has_budget = config.launch, config.budget is not None
+        self._clients = clients
+        self._file = config.launch.status_of(uuid.uuid4().hex)
+        self._others = StatusReader(config.launch.work)
+        self._rows = self._failed_rows = 0
+        self._written = b""
+        self._counting, self._writing = threading.Lock(), threading.Lock()
+
+    def count_rows(self, rows: int, failed: int) -> None:
+        with self._counting:
+            self._rows += rows
+            self._failed_rows += failed
+
+    def write(self) -> None:
+        with self._writing:
+            data = msgspec.json.encode(self._status())
+            # Under a budget, the others take a silent worker for dead.
+            if data != self._written or self._has_budget:
+                self._file.write(data)
+                self._written = data
+
+    def update_budget(self) -> None:
+        if not self._has_budget:
+            return
+        statuses, launch = self._others.read(), self._launch
+        now = max((entry.modified for entry in statuses), default=0)
+        others = {entry: own for entry, own in statuses.items() if entry.location != self._file}
+        alive = [
+            status
+            for entry, status in others.items()
+            if status.launch == launch.id
+            and now - entry.modified < _HEARTBEATS_TO_FALL_SILENT * launch.heartbeat_seconds
+        ]
+        spent = sum(status.usage.cost for status in others.values())
+        reserved = sum(status.reserved for status in alive)
+        self._clients.meter.budget.update_others(spent, reserved, len(alive) + 1)
+
+    def _status(self) -> WorkerStatus:
+        meter, endpoints = self._clients.meter, self._clients.endpoints
+        by_model = meter.by_model()
+        waits = (endpoint.outage.waiting_for for endpoint in endpoints.values())
+        return WorkerStatus(
+            self._launch.id,
+            self._rows,
+            sum((own.usage for own in by_model), Usage()),
+            by_model,
+            dict(meter.counters) | {"failed_rows": self._failed_rows},
+            meter.budget.reserved,
+            [key for key, endpoint in endpoints.items() if endpoint.outage.has_answered],
+            next(filter(None, waits), None),
+        )
