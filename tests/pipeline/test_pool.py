@@ -16,9 +16,9 @@ import ctypes, os, time
 
 def crash(response):
     if response == "last" and (how := os.environ.get("CRASH")):
-        if not os.fork():
+        if how == "fork and exit" and not os.fork():
             time.sleep(600)  # A child that holds the worker's connections open.
-        os._exit(0) if how == "exit" else ctypes.string_at(0)
+        ctypes.string_at(0) if how == "segfault" else os._exit(0)
     return 1
 
 def app(prompt):
@@ -36,9 +36,12 @@ def shout(when):
 shout("import")
 ctypes.CDLL(None).puts(b"buffered by C")
 atexit.register(shout, "exit")
+log = open("log.txt", "a")
 
 def loud(response):
     shout("call")
+    log.write("called")
+    atexit.register(log.write, " and ended")
     return 1
 """
 
@@ -75,16 +78,14 @@ def test_a_scheduler_may_close_stdin(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("how", "workers", "ending"), [("exit", 2, "with exit code 0"), ("segfault", 1, "of signal 11")]
+    ("how", "ending"), [("fork and exit", "with exit code 0"), ("segfault", "of signal 11")]
 )
-def test_a_metric_that_ends_its_process_is_named_and_the_run_continues(
-    tmp_path, how, workers, ending
-):
+def test_a_metric_that_ends_its_process_is_named_and_the_run_continues(tmp_path, how, ending):
     (tmp_path / "own.py").write_text(CRASHES)
     write_jsonl(tmp_path / "data.jsonl", [{"response": "a"}] * 499 + [{"response": "last"}])
     metric = {"name": "fragile", "type": "python", "function": "own:crash"}
     job = write_job(tmp_path, dataset="data.jsonl", metrics=[metric])
-    done = command("run", job, "--workers", workers, exit_code=1, env=os.environ | {"CRASH": how})
+    done = command("run", job, "--workers", 2, exit_code=1, env=os.environ | {"CRASH": how})
     assert f"A worker died {ending} while running the metric 'fragile'." in done.stderr
     assert not list(tmp_path.glob("runs/*/_SUCCESS"))
     (run,) = tmp_path.glob("runs/*/run.json")
@@ -104,11 +105,13 @@ def test_a_generator_that_ends_its_process_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("name", "times"), [("plan", ["import", "exit"]), ("run", ["import", "call", "exit"])]
 )
-def test_what_a_function_prints_stays_out_of_the_json(tmp_path, name, times):
+def test_what_a_function_prints_is_kept_but_stays_out_of_the_json(tmp_path, name, times):
     (tmp_path / "own.py").write_text(PRINTS)
     write_jsonl(tmp_path / "data.jsonl", [{"response": "a"}])
     metric = {"type": "python", "function": "own:loud"}
-    done = command(name, write_job(tmp_path, dataset="data.jsonl", metrics=[metric]), "--json")
+    job = write_job(tmp_path, dataset="data.jsonl", metrics=[metric])
+    done = command(name, job, "--json", cwd=tmp_path)
     assert json.loads(done.stdout)["rows"] == 1
     for way in ("print", "original", "descriptor", "child"):
         assert all(f"{when} {way}" in done.stderr for when in times)
+    assert (tmp_path / "log.txt").read_text() == ("called and ended" if name == "run" else "")

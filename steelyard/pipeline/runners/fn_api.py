@@ -4,6 +4,7 @@ Beam's own multi-process mode imports everything again in each worker, listens o
 and hangs when a worker dies. Using our own workers leans on parts that are not public API.
 """
 
+import threading
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
@@ -47,6 +48,7 @@ def _environment_of(idle: list[Connection]) -> Any:
     from apache_beam.portability import python_urns
     from apache_beam.runners.portability.fn_api_runner import worker_handlers
     from apache_beam.transforms.environments import SubprocessSDKEnvironment
+    from grpc import RpcError
     from grpc._server import _Server
 
     class Handler(worker_handlers.GrpcWorkerHandler):
@@ -65,4 +67,7 @@ def _environment_of(idle: list[Connection]) -> Any:
     worker_handlers.WorkerHandler.register_environment(python_urns.SUBPROCESS_SDK, bytes)(Handler)
     listen = _Server.add_insecure_port
     _Server.add_insecure_port = lambda server, at: listen(server, at.replace("[::]", LOOPBACK))
+    # Beam's threads would print a traceback for each stream of a worker that died.
+    report = threading.excepthook
+    threading.excepthook = lambda e: None if isinstance(e.exc_value, RpcError) else report(e)
     return SubprocessSDKEnvironment.from_command_string("forked")

@@ -4,8 +4,10 @@ It is always a fresh interpreter, because a fork of the launcher would not be sa
 notebook, or hold a store's client or a user's module, with threads and locks that a copy lacks.
 """
 
+import atexit
 import contextlib
 import gc
+import io
 import multiprocessing
 import os
 import queue
@@ -139,7 +141,10 @@ class _Worker:
         self._activity.attach()
         # A user's function may choose how its own processes start.
         multiprocessing.set_start_method(None, force=True)
-        pool.send(_outcome_of(lambda: task(pool), self._launch))
+        atexit._clear()
+        outcome = _outcome_of(lambda: task(pool), self._launch)
+        _clean_up_as_at_exit()
+        pool.send(outcome)
 
     def wait(self) -> Outcome:
         """The task's outcome. Without one the worker has died, even if its exit code is 0."""
@@ -156,6 +161,15 @@ class _Worker:
 
     def join(self) -> None:
         self._process.join()
+
+
+def _clean_up_as_at_exit() -> None:
+    """Run exit handlers and flush open files. A user's module expects that, and a fork skips it."""
+    atexit._run_exitfuncs()
+    for file in gc.get_objects():
+        if type(file) in (io.TextIOWrapper, io.BufferedWriter):
+            with contextlib.suppress(OSError, ValueError):
+                file.flush()
 
 
 def _outcome_of(action: Callable[[], None], launch: Launch) -> Outcome:
