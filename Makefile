@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 SOURCES := setup.py constraints.txt
 
-.PHONY: demo setup test lint kernels bench bench-judges
+.PHONY: demo setup test test-slow lint kernels bench bench-judges
 .PHONY: check-wheel check-install check-learned check-local-judge check-real-server check-airflow check-dataflow
 
 # Computed metrics and the local judge on a small example. JUDGE=none skips the model.
@@ -24,7 +24,10 @@ setup: $(VENV)/.dev
 
 # Many tests start Python, which is slow unless its bytecode is kept.
 test: setup
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
+
+test-slow: setup
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal -m slow
 
 lint: setup
 	$(BIN)/ruff check .
