@@ -1,5 +1,6 @@
 """What the pipeline relies on in every metric."""
 
+import asyncio
 import json
 import math
 import pickle
@@ -55,8 +56,11 @@ def judge_row(metric, row):
         allowed = ["A", "B", "SAME"]
     else:
         allowed = range(int(metric.traits.scale[0]), int(metric.traits.scale[1]) + 1)
-    chosen = [allowed[len(said(request)) % len(allowed)] for request in metric.requests(row)]
-    return metric.score([metric.read(Reply(verdict(one))) for one in chosen])
+
+    async def ask(request, read):
+        return read(Reply(verdict(allowed[len(said(request)) % len(allowed)])))
+
+    return asyncio.run(metric.score(row, ask))
 
 
 def scores_of(metric, rows, **batch):

@@ -64,7 +64,7 @@ def test_a_hosted_judge_sees_the_row_whole():
 def test_the_worst_claim_counts(direction, value, at):
     metric = judged(OWN | {"direction": direction}, provider="local")
     replies = [Reply("", probabilities={"yes": p, "no": 1 - p}) for p in (0.5, 0.25, 0.75)]
-    score = metric.score(list(map(metric.read, replies)))
+    score = metric.combine(list(map(metric.read, replies)))
     assert score.value == value
     assert score.details["explanation"].startswith(f"Claim {at} of 3 is the weakest.")
 

@@ -83,7 +83,7 @@ def test_an_explanation_from_the_flipped_order_says_who_is_who():
 def test_the_local_judges_leaning_to_a_cancels_out(shares_of_a, label):
     metric = judged(TEMPLATE, provider="local")
     replies = [Reply("A", probabilities={"A": share, "B": 1 - share}) for share in shares_of_a]
-    assert metric.score(list(map(metric.read, replies))).details["label"] == label
+    assert metric.combine(list(map(metric.read, replies))).details["label"] == label
 
 
 @pytest.mark.parametrize(

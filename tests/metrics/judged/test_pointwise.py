@@ -113,7 +113,7 @@ def test_the_local_judge_is_asked_once_and_gives_the_expected_score():
     (request,) = requests_for(metric, {"response": "Hi"})
     assert request.label_question.prompt == "Rate Hi\n\nAnswer with one of: 1, 2, 3."
     reply = Reply("3", probabilities={"1": 0.25, "2": 0.25, "3": 0.5})
-    assert metric.score([metric.read(reply)]).value == 2.25
+    assert metric.combine([metric.read(reply)]).value == 2.25
 
 
 def test_the_local_judge_needs_a_few_labels():
