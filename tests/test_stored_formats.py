@@ -62,3 +62,11 @@ def test_saved_replies_and_the_library_serve_a_new_run():
     summary = printed("run", "job.yaml")
     assert (summary["usage"]["calls"], summary["usage"]["reused"]) == (0, 4)
     assert rows_of(summary) == stored_rows()
+
+
+def test_it_serves_as_a_baseline():
+    gates = [{"metric": "courtesy", "max_regression": 0, "slice": "language"}]
+    gates += [{"metric": "usage", "statistic": "calls", "max_regression": 0}]
+    summary = steelyard.evaluate(job="job.yaml", gates=gates, progress=False).summary
+    assert summary["status"] == "passed"
+    assert {Path(gate["baseline"]).name for gate in summary["gates"]} == {"first"}

@@ -29,6 +29,9 @@ def run(
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Score the failed rows of --run-id again.")
     ] = False,
+    new_baseline: Annotated[
+        bool, typer.Option("--new-baseline", help="Hold later runs against this one.")
+    ] = False,
     no_wait: Annotated[
         bool, typer.Option("--no-wait", help="Return once Dataflow has the job.")
     ] = False,
@@ -56,6 +59,7 @@ def run(
         bool(context.obj),
         flags.export,
         verbose=verbose,
+        new_baseline=new_baseline,
     )
     # A user's function may print.
     with contextlib.redirect_stdout(sys.stderr):

@@ -93,6 +93,7 @@ class Gate(Settings):
     max_regression: float | None = Field(None, ge=0)
     baseline: Uri | None = None
     slice: str | None = None
+    min_rows: int | None = Field(None, ge=0)
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:

@@ -18,6 +18,7 @@ from steelyard.pipeline.runners.options import BeamOptions
 from steelyard.results.aggregation import checkpoints
 from steelyard.results.experiments import logging_fault
 from steelyard.results.finalizer import Finalizer
+from steelyard.results.stored.record import RunRecord
 from steelyard.results.stored.result import Result
 from steelyard.scoring.config import SessionConfig
 from steelyard.storage.launch import Launch
@@ -43,6 +44,7 @@ class LaunchOptions:
     """Where launches with different output prefixes share one quota."""
     verbose: bool = False
     """Whether workers log to stderr."""
+    new_baseline: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,10 @@ def _prepare(
     beam_options = BeamOptions.parse(options.beam_options)
     checked = check(job)
     run = opening.choose_run(checked, options.run_id)
-    if _is_finished(run, options):
+    is_finished = _is_finished(run, options)
+    if options.new_baseline:
+        _check_new_baseline(job, run, is_finished)
+    if is_finished:
         listener.tell(f"The run {run.root} has finished already.")
         if checked.experiment and logging_fault(run, checked.experiment.name):
             checked.experiment.log(run)
@@ -114,6 +119,8 @@ def _prepare(
     spec = _graph_spec(
         planned, opening.open_run(run, planned, options.retry_failed), options, runner
     )
+    if options.new_baseline:
+        opening.make_new_baseline(run)
     if not is_new:
         chunks = len(planned.chunking.chunks)
         listener.tell(f"Continuing {run.root}: {len(spec.chunks):,} of {chunks:,} chunks are left.")
@@ -135,6 +142,16 @@ def _is_finished(run: RunFolder, options: LaunchOptions) -> bool:
         there = alternatives(run.id, runs, "runs")
         raise JobError(f"--retry-failed: there is no run {run.root}. {there}")
     return run.success.exists() and not (options.retry_failed and opening.has_failed_rows(run))
+
+
+def _check_new_baseline(job: Job, run: RunFolder, is_finished: bool) -> None:
+    if job.dataset.limit or job.dataset.sample:
+        raise JobError("--new-baseline needs a run of all rows. Remove limit or sample.")
+    if is_finished and not RunRecord.load(run).new_baseline:
+        raise JobError(
+            f"--new-baseline: the run {run.root} has finished, and its verdict stands. "
+            "Give a new --run-id. Saved judge replies are reused there too."
+        )
 
 
 def _graph_spec(

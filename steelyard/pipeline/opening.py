@@ -1,7 +1,7 @@
 """Which run a command means, and that run's folder made ready for a launch."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from steelyard.core.errors import JobError
@@ -9,6 +9,7 @@ from steelyard.core.version import VERSION
 from steelyard.pipeline.job_file import as_document
 from steelyard.pipeline.plan import CheckedJob, Plan
 from steelyard.results.aggregation import checkpoints
+from steelyard.results.stored.population import Population
 from steelyard.results.stored.record import InputRecord, MetricRecord, RunRecord
 from steelyard.storage.location import Location, in_parallel
 from steelyard.storage.run_folder import SHARED_FOLDER, RunFolder, read_json, write_json
@@ -138,4 +139,21 @@ def _record(plan: Plan) -> RunRecord:
         cluster=dataset.cluster,
         partial=bool(dataset.limit or dataset.sample),
         metrics={metric.name: MetricRecord.of(metric) for metric in checked.suite.metrics},
+        population=_population(plan),
     )
+
+
+def _population(plan: Plan) -> Population | None:
+    dataset, gates = plan.checked.job.dataset, plan.checked.job.gates
+    if not (dataset.limit or dataset.sample):
+        return None
+    is_random = not dataset.limit
+    # Counting reads rows that a quick trial would not, so it is done only for gates that need it.
+    if any(gate.max_regression is not None or gate.slice for gate in gates):
+        return Population.count(plan.survey, dataset.slices, is_random)
+    return Population(plan.survey.total_rows, is_random)
+
+
+def make_new_baseline(run: RunFolder) -> None:
+    """Kept with the run, so that it holds when the run is continued or its failed rows retried."""
+    replace(RunRecord.load(run), new_baseline=True).save(run)

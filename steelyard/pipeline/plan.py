@@ -16,7 +16,7 @@ from steelyard.metrics.python_function import PythonMetric
 from steelyard.pipeline.columns import DatasetColumns, expected_columns, resolve_columns
 from steelyard.results.aggregation.tally import Tally
 from steelyard.results.experiments import Experiment
-from steelyard.results.gates.outcomes import check_gates
+from steelyard.results.gates.checking import check_gates
 from steelyard.scoring.suite import MetricSuite
 
 
@@ -78,7 +78,8 @@ def check(job: Job) -> CheckedJob:
     with Notes().collecting() as notes:
         suite = MetricSuite.of(job)
         traits = {metric.name: metric.traits for metric in suite.metrics}
-        check_gates(job.gates, traits, job.dataset.slices, named=job.name is not None)
+        named, generators = job.name is not None, [own.name for own in suite.generators]
+        check_gates(job.gates, traits, job.dataset.slices, named, generators, suite.is_priced)
         source, experiment = open_source(job.dataset), Experiment.of(job, suite)
     return CheckedJob(job, suite, source, experiment, notes.on_whole_job())
 

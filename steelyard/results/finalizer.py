@@ -15,6 +15,7 @@ from steelyard.results.aggregation.tally import Tally
 from steelyard.results.experiments import Experiment
 from steelyard.results.gates.outcomes import apply_gates
 from steelyard.results.report import write_report
+from steelyard.results.stored.baselines import mark_baselines
 from steelyard.results.stored.manifest import write_manifest
 from steelyard.results.stored.run import StoredRun
 from steelyard.results.usage import model_versions, usage_of, version_changes
@@ -47,19 +48,21 @@ class Finalizer:
         statuses = list(StatusReader(run.work).read().values())
         with Notes().collecting() as last:
             summary |= summarize(tally, self.suite.everything)
+            summary["usage"] = usage_of(statuses, self.suite)
             summary["gates"] = apply_gates(self.gates, summary, run)
+            summary["status"] = self._status(summary)
+            _note_new_baseline(StoredRun.of(run, summary))
             if versions := model_versions(statuses):
                 summary["model_versions"] = versions
                 _note_version_changes(summary)
         summary["notes"] = [n.as_json() for n in merged([*self.notes, *tally.notes, *last.all()])]
-        summary["status"] = self._status(summary)
-        summary["usage"] = usage_of(statuses, self.suite)
         write_manifest(run)
         write_json(run.summary, summary)
         write_report(run, summary, tally)
         if self.export:
             self.export(run)
         compact_replies(self.launch, self.suite.models)
+        mark_baselines(StoredRun.of(run, summary))
         run.success.write(b"")
         self.pointer.remove()
         if self.experiment:
@@ -81,6 +84,19 @@ class Finalizer:
         if any(outcome["failed"] / rows > self.max_failure_rate for outcome in outcomes):
             return "too_many_failures"
         return "passed" if all(gate["passed"] for gate in summary["gates"]) else "gate_failed"
+
+
+def _note_new_baseline(run: StoredRun) -> None:
+    if not run.record.new_baseline:
+        return
+    regressions = [gate for gate in run.summary["gates"] if "max_regression" in gate]
+    if all(gate.get("pinned") for gate in regressions):
+        text = "did nothing: it is for gates with max_regression and no `baseline` of their own."
+    elif run.summary["status"] != "passed":
+        text = "did not make this run the baseline, because the run did not pass."
+    else:
+        text = "made this run the baseline, so its regression gates passed without a comparison."
+    note("new_baseline", f"--new-baseline {text}")
 
 
 def _note_version_changes(summary: Summary) -> None:

@@ -20,7 +20,7 @@ Replies: it adds the replies that it has paid for to the packs in `<shared>/repl
 """
 
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 import msgspec
 
@@ -42,8 +42,8 @@ class Usage:
     cost: float = 0.0
 
     def __add__(self, other: "Usage") -> "Usage":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Usage(*(own + more for own, more in pairs))
+        # Not by `vars`, which can lack a default that msgspec filled in.
+        return Usage(*(getattr(self, own.name) + getattr(other, own.name) for own in fields(self)))
 
 
 @dataclass

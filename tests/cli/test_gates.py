@@ -1,4 +1,6 @@
 import json
+import shutil
+import time
 
 import pytest
 
@@ -85,3 +87,87 @@ def test_a_gate_on_no_metric_is_refused_before_any_work(tmp_path, night):
     with pytest.raises(steelyard.JobError, match="Did you mean 'exact_match'"):
         night("mon", 9, [{"metric": "exact_mach", "min": 0.5}])
     assert not (tmp_path / "runs/mon").exists()
+
+
+def note_kinds(result):
+    return [note["kind"] for note in result.summary["notes"]]
+
+
+def test_after_a_deleted_baseline_only_new_baseline_makes_another(tmp_path, night):
+    assert "becomes the baseline" not in night("trial", 9, limit=5).summary["gates"][0]["message"]
+    assert "becomes the baseline" in night("mon", 9).summary["gates"][0]["message"]
+    shutil.rmtree(tmp_path / "runs/mon")
+    for run_id in ("mon", "tue"):
+        [gate] = night(run_id, 2).summary["gates"]
+        assert not gate["passed"]
+        assert "--new-baseline" in gate["message"]
+    for _ in ("once", "and on a scheduler's retry"):
+        accepted = night("wed", 2, new_baseline=True)
+        assert (accepted.exit_code, note_kinds(accepted)) == (0, ["new_baseline"])
+    assert night("thu", 2).exit_code == 0
+    with pytest.raises(steelyard.JobError, match="has finished, and its verdict stands"):
+        night("tue", 2, new_baseline=True)
+    with pytest.raises(steelyard.JobError, match="Remove limit or sample"):
+        night("fri", 2, new_baseline=True, sample=5)
+
+
+def test_new_baseline_waives_neither_a_limit_nor_a_pinned_baseline(tmp_path, night):
+    pinned = REGRESSION | {"baseline": night("good", 9).run_dir}
+    result = night("bad", 2, [REGRESSION | {"min": 0.5}, pinned], new_baseline=True)
+    assert [gate["passed"] for gate in result.summary["gates"]] == [False, True, False]
+    assert "did not make this run the baseline" in result.summary["notes"][0]["message"]
+    assert night("next", 2).exit_code == 4
+
+
+@pytest.mark.parametrize("chosen", [{"limit": 2}, {"sample": 1}])
+def test_rows_are_counted_before_some_are_chosen(tmp_path, chosen):
+    def run(topics, **settings):
+        given = [{"response": "a", "reference": "a", "topic": topic} for topic in topics]
+        settings |= {"name": "n", "slices": "topic", "gates": [REGRESSION | {"slice": "topic"}]}
+        return steelyard.evaluate(given, "exact_match", output=tmp_path, progress=False, **settings)
+
+    run("a" * 50 + "b" * 50)
+    whole = run("a" * 50 + "b" * 50, **chosen)
+    assert (whole.exit_code, note_kinds(whole)) == (0, ["missing_slice"])
+    assert "topic=b is gone" in run("a" * 50, **chosen).summary["gates"][-1]["message"]
+    assert "under a tenth" in run("aaabbb", **chosen).summary["gates"][0]["message"]
+
+
+def test_latency_can_be_gated(tmp_path):
+    def slow(reference):
+        time.sleep(0.01)
+        return reference
+
+    gates = [{"metric": "generation", "statistic": "p95", "max": limit} for limit in (0.005, 60)]
+    settings = {"variants": {"slow": {"function": slow}}, "gates": gates, "progress": False}
+    found = steelyard.evaluate(rows(1), "exact_match", output=tmp_path, **settings).summary["gates"]
+    assert [(own["metric"], own["passed"]) for own in found] == [
+        ("slow/generation", False),
+        ("slow/generation", True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("gate", "message"),
+    [
+        ({"metric": "generation"}, "the job has no `generate`"),
+        ({"metric": "usage"}, "usage has no statistic 'mean'.*cost"),
+        ({"metric": "usage", "statistic": "cost"}, "the price of each"),
+    ],
+)
+def test_a_gate_on_what_the_job_does_not_measure_is_refused(night, gate, message):
+    with pytest.raises(steelyard.JobError, match=message):
+        night("mon", 9, [gate | {"max": 1}])
+
+
+def test_cost_can_be_gated_and_reused_replies_are_noted(tmp_path, server):
+    judge = {"provider": "openai", "model": "m", "base_url": server.url}
+    settings = {
+        "metrics": [{"name": "tone", "type": "pointwise", "scale": [1, 5], "template": "{id}"}],
+        "judge": judge | {"price": {"input": 1000, "output": 1000}},
+        "gates": [{"metric": "usage", "statistic": "cost", "max": 0.001}],
+    }
+    paid, free = (steelyard.evaluate(rows(1), output=tmp_path, **settings) for _ in range(2))
+    assert paid.exit_code == 4
+    assert paid.summary["gates"][0]["value"] == paid.summary["usage"]["cost"]
+    assert (free.exit_code, note_kinds(free)) == (0, ["reused_replies"])

@@ -1,8 +1,15 @@
+import shutil
+
 import pytest
 
 from steelyard.core.errors import JobError
 from steelyard.core.job import Gate
-from steelyard.results.gates.outcomes import check_gates
+from steelyard.core.notes import Notes
+from steelyard.core.scores import Score
+from steelyard.results.gates.checking import check_gates
+from steelyard.results.stored.baselines import next_baselines
+from steelyard.results.stored.population import Population
+from steelyard.storage.location import Location
 from tests.support.stored_runs import store_run
 from tests.support.tallies import UNPARSED, Given, given
 
@@ -122,3 +129,130 @@ def test_a_gate_that_could_never_pass_is_refused(gate, message):
     gates.append(Gate(**{"metric": "bleu"} | gate))
     with pytest.raises(JobError, match=f"^gates.1: {message}"):
         check_gates(gates, {"bleu": given(kind="corpus").traits}, ["system"], named=False)
+
+
+def topics(**sizes):
+    """The arguments of a run that has so many rows of each topic, all of them right."""
+    rows = [{"s": topic} for topic, size in sizes.items() for _ in range(size)]
+    return {"results": [1.0] * len(rows), "rows": rows, "slices": ["s"]}
+
+
+@pytest.mark.parametrize(("failed", "passed"), [(20, True), (21, False), (39, False)])
+def test_a_gate_fails_when_over_half_of_its_slice_failed(tmp_path, failed, passed):
+    run = topics(easy=60, hard=40) | {"results": [1.0] * (100 - failed) + [UNPARSED] * failed}
+    easy, hard = outcomes(tmp_path, gate={"slice": "s", "min": 0.5}, **run)
+    assert (easy["passed"], hard["passed"]) == (True, passed)
+    assert passed or f"{failed} of its 40 rows failed" in hard["message"]
+
+
+def test_a_named_value_that_most_rows_lack_fails_its_gate(tmp_path):
+    results = [Score(1.0, {"values": {"cited": 1.0} if n == 0 else {}}) for n in range(40)]
+    [found] = outcomes(tmp_path, results, {"metric": "m.cited", "min": 0.5})
+    assert (found["value"], found["passed"]) == (1, False)
+
+
+def test_a_gate_on_failures_may_allow_most(tmp_path):
+    gate = {"statistic": "failure_rate", "max": 0.8}
+    assert outcomes(tmp_path, [1.0, UNPARSED, UNPARSED], gate)[0]["passed"]
+
+
+@pytest.mark.parametrize(("min_rows", "passed"), [(3, True), (4, False)])
+def test_min_rows_counts_scored_rows(tmp_path, min_rows, passed):
+    [found] = outcomes(tmp_path, [1.0, 1.0, 1.0, UNPARSED], {"min": 0.5, "min_rows": min_rows})
+    assert found["passed"] is passed
+
+
+@pytest.mark.parametrize(
+    ("rows", "gate", "population", "passed"),
+    [
+        (3, {}, None, False),
+        (119, {}, None, False),
+        (120, {}, None, True),
+        (3, {"min_rows": 3}, None, True),
+        (200, {"min_rows": 201}, None, False),
+        (3, {}, Population(1200, True), True),
+        (3, {}, Population(100, True), False),
+    ],
+)
+def test_a_regression_needs_a_tenth_of_the_baselines_rows(tmp_path, rows, gate, population, passed):
+    store_run(tmp_path / "a", [1.0] * 1200, gates=[REGRESSION])
+    [found] = outcomes(tmp_path / "b", [1.0] * rows, REGRESSION | gate, population=population)
+    assert found["passed"] is passed
+    [later] = outcomes(tmp_path / "c", [1.0] * 1200, REGRESSION)
+    assert later["baseline"] == str(tmp_path / ("b" if passed else "a"))
+
+
+def test_a_slice_needs_a_tenth_of_its_own_rows(tmp_path):
+    gate = REGRESSION | {"slice": "s"}
+    outcomes(tmp_path / "a", gate=gate, **topics(easy=60, hard=40))
+    found = outcomes(tmp_path / "b", gate=gate, **topics(easy=97, hard=3))
+    assert [own["passed"] for own in found] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("hard", "population", "passed"),
+    [
+        (5, None, False),
+        (4, None, True),
+        (5, Population(1000, False, {"s": {"easy": 950, "hard": 50}}), True),
+        (5, Population(1000, False, {"s": {"easy": 1000}}), False),
+        (5, Population(10**6, True), True),
+        (40, Population(10**6, True), False),
+        (40, Population(10**6, False), True),
+    ],
+)
+@pytest.mark.parametrize(
+    "gates", [[REGRESSION | {"slice": "s"}], [{"metric": "m", "slice": "s", "min": 0}, REGRESSION]]
+)
+def test_a_slice_that_is_gone(tmp_path, gates, hard, population, passed):
+    store_run(tmp_path / "a", gates=gates, **topics(easy=100 - hard, hard=hard))
+    with Notes().collecting() as notes:
+        run = store_run(tmp_path / "b", gates=gates, population=population, **topics(easy=95))
+    failed = [own["slice"]["value"] for own in run.summary["gates"] if not own["passed"]]
+    assert failed == ([] if passed else ["hard"])
+    assert ["s=hard" in own.message for own in notes.all()] == [True] * passed
+
+
+@pytest.mark.parametrize(
+    "of_trial",
+    [
+        [],
+        [{"metric": "m", "min": 0}],
+        [REGRESSION | {"max_regression": 1, "slice": "s"}],
+        [REGRESSION | {"slice": "s=easy"}],
+        [REGRESSION | {"statistic": "max", "slice": "s=easy"}],
+    ],
+)
+def test_a_run_without_the_gate_never_displaces_one_that_had_it(tmp_path, of_trial):
+    gates, good = [REGRESSION | {"slice": "s"}], topics(easy=2, hard=2)
+    bad = good | {"results": [1.0, 1.0, 0.0, 0.0]}
+    store_run(tmp_path / "good", gates=gates, **good)
+    assert store_run(tmp_path / "trial", gates=of_trial, **bad).exit_code == 0
+    assert "good" in next_baselines(Location.parse(tmp_path))
+    assert store_run(tmp_path / "next", gates=gates, **bad).exit_code == 4
+
+
+def test_a_trial_with_other_settings_leaves_the_baseline(tmp_path):
+    store_run(tmp_path / "good", [0.9], gates=[REGRESSION])
+    store_run(tmp_path / "trial", [0.1], Given(name="m", type="another"), gates=[REGRESSION])
+    assert next_baselines(Location.parse(tmp_path)) == {"good", "trial"}
+    [found] = outcomes(tmp_path / "next", [0.1], REGRESSION)
+    assert (found["baseline_value"], found["passed"]) == (0.9, False)
+
+
+def test_the_next_baselines_are_one_for_each_job(tmp_path):
+    for name in ("nightly", "weekly"):
+        for night, score in enumerate([0.8, 0.9, 0.1]):
+            store_run(tmp_path / f"{name}{night}", [score], gates=[REGRESSION], name=name)
+    assert next_baselines(Location.parse(tmp_path)) == {"nightly1", "weekly1"}
+
+
+def test_a_run_that_was_held_against_a_deleted_baseline_shows_that_there_was_one(tmp_path):
+    store_run(tmp_path / "good", [0.9])
+    store_run(tmp_path / "held", [0.1], gates=[REGRESSION])
+    shutil.rmtree(tmp_path / "good")
+    store_run(tmp_path / "trial", [0.1])
+    for night in ("a", "b"):
+        [found] = outcomes(tmp_path / night, [0.1], REGRESSION)
+        assert not found["passed"]
+        assert "--new-baseline" in found["message"]

@@ -1,31 +1,55 @@
-"""The names by which a gate or a command points at one number in a summary."""
+"""The names by which a gate points at one number in a summary, and reading that number."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.metrics.base import Direction, Traits
+from steelyard.results.aggregation.slicing import SliceKey
 from steelyard.results.aggregation.summary import QUANTILES, other_means, other_statistics
+from steelyard.stats.intervals import Interval
+
+COUNTS_OF_ROWS = ("scored", "generated", "failed", "failure_rate")
+"""The statistics that say how many rows failed, and so are true however many did."""
 
 _ENDS = ("low", "high")
+_USAGE = ("cost", "calls", "reused", "input_tokens", "output_tokens", "cached_tokens")
 _FIXED_DIRECTIONS: dict[str, Direction | None] = {
     **dict.fromkeys(("scored", "generated", "position_consistency"), "higher"),
     **dict.fromkeys(("failed", "failure_rate", "mean_distance", "baseline_win_rate"), "lower"),
     **dict.fromkeys(("defects", "defect_rate", "filtered"), "lower"),
-    **dict.fromkeys(("std", "tie_rate"), None),
+    **dict.fromkeys(("std", "tie_rate", "reused", "cached_tokens"), None),
 }
 
 
 class Target(NamedTuple):
-    """What a gate limits: a metric, or one of its named values."""
+    """What a gate limits: a metric, one of its named values, generation or usage."""
 
     metric: str
     value: str | None = None
+    section: Literal["metrics", "generation", "usage"] = "metrics"
+    """Where the summary has it."""
 
     def __str__(self) -> str:
         return self.metric if self.value is None else f"{self.metric}.{self.value}"
 
 
-def targets(given: str, metrics: Collection[str]) -> list[Target]:
+class Reading(NamedTuple):
+    """A statistic as a run measured it, and the rows that it rests on."""
+
+    value: float | None = None
+    """None if there is nothing to measure."""
+    interval: Interval | None = None
+    """Its 95% interval, if it has one."""
+    scored: int = 0
+    failed: int = 0
+
+    @property
+    def covered(self) -> int:
+        return self.scored + self.failed
+
+
+def targets(given: str, metrics: Collection[str], generators: Collection[str] = ()) -> list[Target]:
     """What `name` or `name.value` means. Without a variant's name, it means every variant."""
     splits = [(given[:at], given[at + 1 :]) for at, mark in enumerate(given) if mark == "."]
     for name, value in [(given, None), *reversed(splits)]:
@@ -33,47 +57,64 @@ def targets(given: str, metrics: Collection[str]) -> list[Target]:
             return [Target(name, value)]
         if found := [Target(own, value) for own in metrics if own.endswith(f"/{name}")]:
             return found
-    return []
+    if given == "usage":
+        return [Target(given, section="usage")]
+    # The responses that a pair is judged against are not those of the system under test.
+    return [
+        Target(full, section="generation")
+        for name in generators
+        if (full := "generation" if name == RESPONSE else f"{name}/generation") == given
+        or (given == "generation" and name != BASELINE)
+    ]
 
 
-def statistics(target: Target, traits: Traits) -> list[str]:
+def statistics(target: Target, traits: Mapping[str, Traits]) -> list[str]:
     """The names of the statistics that a gate can limit."""
-    done = "generated" if traits.kind == "generation" else "scored"
+    if target.section == "usage":
+        return list(_USAGE)
+    done = "generated" if target.section == "generation" else "scored"
     names = ["mean", "std", *QUANTILES, done, "failed", "failure_rate"]
     intervals = ["ci"]
-    if target.value is None and traits.kind != "generation":
-        names += other_statistics(traits)
-        intervals += ["bounds"] * (traits.scale is not None)
-        intervals += [f"{name}_ci" for name in other_means(traits)]
-        intervals += {"corpus": ["corpus_ci"], "defect": ["defect_rate_bounds"]}.get(
-            traits.kind, []
-        )
+    if target.value is None and target.section == "metrics":
+        own = traits[target.metric]
+        names += other_statistics(own)
+        intervals += ["bounds"] * (own.scale is not None)
+        intervals += [f"{name}_ci" for name in other_means(own)]
+        intervals += {"corpus": ["corpus_ci"], "defect": ["defect_rate_bounds"]}.get(own.kind, [])
     return names + [f"{interval}_{end}" for interval in intervals for end in _ENDS]
 
 
-def direction_of(statistic: str, traits: Traits) -> Direction | None:
+def direction_of(statistic: str, of_scores: Direction) -> Direction | None:
     """Which way a statistic is better, or None if neither is."""
     for suffix in ("_low", "_high", "_ci", "_bounds"):
         statistic = statistic.removesuffix(suffix)
-    return _FIXED_DIRECTIONS.get(
-        statistic, "lower" if traits.kind == "generation" else traits.direction
-    )
+    return _FIXED_DIRECTIONS.get(statistic, of_scores)
 
 
-def read_statistic(summary: Mapping[str, Any], target: Target, statistic: str) -> float | None:
-    """One number of a run's or a slice's summary, or None if there is nothing to measure."""
-    own = (summary.get("generation", {}) | summary.get("metrics", {})).get(target.metric, {})
-    own = own | own.get("latency", {})
-    if target.value is not None:
-        own = own.get("values", {}).get(target.value, {})
-    if not own or not summary["rows"]:
-        return None
+def read(
+    summary: Mapping[str, Any], target: Target, statistic: str, slice_key: SliceKey | None = None
+) -> Reading:
+    """One number of a run's summary, overall or in a slice."""
+    if slice_key:
+        summary = summary["slices"].get(slice_key[0], {}).get(slice_key[1], {})
+    own = _figures(summary, target)
+    counts = Reading(scored=own.get("scored", 0), failed=own.get("failed", 0))
+    if not counts.covered or (statistic == "defects" and not counts.scored):
+        return counts
     if statistic == "failure_rate":
-        return float(own["failed"] / summary["rows"])
-    if statistic == "defects" and not own.get("scored"):
-        return None
-    interval, _, end = statistic.rpartition("_")
+        return counts._replace(value=counts.failed / counts.covered)
+    ends, _, end = statistic.rpartition("_")
     if end in _ENDS:
-        return own[interval][_ENDS.index(end)] if own.get(interval) else None
-    value: float | None = own.get(statistic)
-    return value
+        return counts._replace(value=own[ends][_ENDS.index(end)] if own.get(ends) else None)
+    interval = own.get("ci" if statistic in ("mean", "accuracy") else f"{statistic}_ci")
+    return counts._replace(value=own.get(statistic), interval=interval)
+
+
+def _figures(summary: Mapping[str, Any], target: Target) -> dict[str, Any]:
+    if target.section == "usage":
+        return {"scored": summary.get("rows", 0), **summary.get("usage", {})}
+    if target.section == "generation":
+        own = summary.get("generation", {}).get(target.metric.rpartition("/")[0] or RESPONSE)
+        return {"scored": own["generated"], **own, **own["latency"]} if own else {}
+    own = summary.get("metrics", {}).get(target.metric, {})
+    return dict(own if target.value is None else own.get("values", {}).get(target.value, {}))

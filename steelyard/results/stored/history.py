@@ -1,7 +1,7 @@
 """The runs under a prefix."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from steelyard.core.errors import JobError
@@ -38,14 +38,6 @@ def past_runs(prefix: Location) -> list[PastRun]:
     roots = [e.location for e in prefix.children() if e.is_folder]
     found = in_parallel(load, (root for root in roots if root.name != SHARED_FOLDER))
     return sorted(filter(None, found), key=lambda run: (run.record.created, run.folder.id))
-
-
-def earlier_full_runs(run: RunFolder, record: RunRecord) -> Iterator[PastRun]:
-    """The runs of the same job name that left no rows out, newest first."""
-    for past in reversed(past_runs(run.prefix)):
-        earlier = past.folder != run and past.record.created <= record.created
-        if earlier and past.record.name == record.name and not past.record.partial:
-            yield past
 
 
 def list_runs(prefix: str | os.PathLike[str], name: str | None = None) -> list[dict[str, Any]]:

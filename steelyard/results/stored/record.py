@@ -6,6 +6,7 @@ from typing import Self
 import msgspec
 
 from steelyard.metrics.base import Metric, Traits
+from steelyard.results.stored.population import Population
 from steelyard.storage.run_folder import RunFolder, read_json, write_json
 
 
@@ -52,6 +53,10 @@ class RunRecord:
     partial: bool
     """Whether `limit` or `sample` left rows out."""
     metrics: dict[str, MetricRecord]
+    population: Population | None = None
+    """None where the run scores all of its input, and in the runs of the first release."""
+    new_baseline: bool = False
+    """Whether the run was given `--new-baseline`."""
 
     def save(self, run: RunFolder) -> None:
         write_json(run.record, msgspec.to_builtins(self))

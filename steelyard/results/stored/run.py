@@ -12,6 +12,7 @@ import numpy as np
 from steelyard.core.batch import Batch
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.values import Row
+from steelyard.results.aggregation.slicing import SliceKey
 from steelyard.results.stored.manifest import check_row_count, checked_parts
 from steelyard.results.stored.record import RunRecord
 from steelyard.results.stored.rows import read_part
@@ -74,6 +75,22 @@ class StoredRun:
         if "logic_hash" in new and "logic_hash" in old:
             return new["logic_hash"] == old["logic_hash"]
         return new["signature"] == old["signature"]
+
+    def scored_rows(self, slice_key: SliceKey | None = None) -> int:
+        """The run's own rows, in all or in a slice."""
+        if slice_key is None:
+            return self.summary["rows"]
+        own = self.summary["slices"].get(slice_key[0], {}).get(slice_key[1])
+        return own["rows"] if own else 0
+
+    def input_rows(self, slice_key: SliceKey | None = None) -> float:
+        """The rows before any were chosen. An uncounted slice has the share it has in the run."""
+        population = self.record.population
+        if population is None:
+            return self.scored_rows(slice_key)
+        if slice_key and slice_key[0] in population.slices:
+            return population.slices[slice_key[0]].get(slice_key[1], 0)
+        return self.scored_rows(slice_key) * max(population.rows / (self.scored_rows() or 1), 1)
 
     def rows_by_part(self) -> Iterator[list[Row]]:
         """All rows in the input's order, a part at a time. Raises unless they are all there."""
