@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from steelyard.core.errors import JobError, alternatives
+from steelyard.core.notes import note
 from steelyard.core.settings import Settings
 
 Block = dict[str, Any]
@@ -133,6 +134,12 @@ class Autorater(Settings):
         """
         flips = pairwise and self.flip_enabled
         samples = math.ceil(self.sampling_count / 2) if flips else self.sampling_count
+        if flips and self.sampling_count % 2:
+            note(
+                "samples_rounded_up",
+                f"sampling_count is {self.sampling_count}, but a pair is asked {2 * samples} "
+                "times, as often in one order as in the other. flip_enabled changes that.",
+            )
         return {
             "samples": samples,
             **({"flip": self.flip_enabled} if pairwise else {}),

@@ -1,5 +1,6 @@
 """From the metrics that a job names to the objects that score."""
 
+import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -42,6 +43,7 @@ SETS = {
     "content_safety": ("violence", "sexual", "self_harm", "hate_unfairness"),
 }
 
+_MOST_SUGGESTED = 3
 # What a job may set on a rubric that is written elsewhere.
 _RUBRIC_OPTIONS = ("name", "columns", "variant", "judge", "system_instruction", "threshold")
 # A `.prompty` file from elsewhere says nothing of these.
@@ -55,13 +57,13 @@ def build_metrics(
     folder: str = ".",
 ) -> list[Metric]:
     """The metrics of a job, each judged one with its judge. Files resolve from `folder`."""
-    shelf = Library(library) if library else Library.default(folder)
+    rubrics = Library(library) if library else Library.default(folder)
     metrics: dict[str, Metric] = {}
     named_alone: set[str] = set()
     for index, given in enumerate(blocks):
         kind, options = _kind_and_options(given, f"metrics.{index}")
         for member, own in _members(kind, options):
-            metric = _judged_by(_build(member, _inheriting(own, judge), shelf, folder), judge)
+            metric = _judged_by(_build(member, _inheriting(own, judge), rubrics, folder), judge)
             # A set may bring a metric that the job has already.
             repeated = kind not in SETS and metric.name in named_alone
             if metrics.setdefault(metric.name, metric) != metric or repeated:
@@ -155,9 +157,11 @@ def own_rubric(reference: str, library: Library, folder: str = ".") -> Rubric[An
     if name in built_in_names():
         raise JobError(f"'{name}' is built in, so it has no versions. Leave out @{number}.")
     known = [*library.names(), *built_in_names()]
+    near = difflib.get_close_matches(name.lower(), known, n=_MOST_SUGGESTED, cutoff=0.5)
+    hint = f"Did you mean {' or '.join(map(repr, near))}? " if near else ""
     raise JobError(
         f"Unknown metric '{name}': it is not built in, nor in the library {library.folder}. "
-        f"{alternatives(name, known, 'metrics')}"
+        f"{hint}`steelyard metrics list` shows them all."
     )
 
 

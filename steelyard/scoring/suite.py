@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError
-from steelyard.core.job import Scoring
+from steelyard.core.job import Job, Scoring
 from steelyard.core.model_settings import Judge, Model
 from steelyard.core.values import plain_name
 from steelyard.metrics.base import ComputedMetric, JudgedMetric, Metric
+from steelyard.metrics.judged.pairwise import with_responses_named
 from steelyard.metrics.registry import build_metrics
 from steelyard.models.limits.rate_limiter import Limits
 from steelyard.models.providers.registry import provider_of, with_defaults
@@ -35,7 +36,9 @@ class MetricSuite:
         if job.judge:
             provider_of(job.judge)
         library = Location.parse(job.library, job.folder) if job.library else None
-        metrics = build_metrics(job.metrics, job.judge, library, job.folder)
+        mapping = job.dataset.columns if isinstance(job, Job) else {}
+        entries = [with_responses_named(block, mapping) for block in job.metrics]
+        metrics = build_metrics(entries, job.judge, library, job.folder)
         metrics = [_with_whole_judge(metric, job.folder) for metric in metrics]
         for metric in metrics:
             metric.check()

@@ -13,6 +13,7 @@ from steelyard.compat.vertex_api.instances import read_instances
 from steelyard.compat.vertex_api.wire import ApiError, Document, Status
 from steelyard.core import strict_json
 from steelyard.core.errors import JobError, SteelyardError
+from steelyard.core.notes import Notes
 from steelyard.server import guards
 from steelyard.server.instance_scoring import InstanceScoring
 from steelyard.server.operations import Operations, Setup
@@ -54,8 +55,12 @@ def create_app(setup: Setup, token: str | None) -> FastAPI:
         return _json(operation.as_resource())
 
     async def evaluate_instances(request: Request) -> Response:
-        instances = await asyncio.to_thread(read_instances, await _message(request), setup.judge)
-        return _json(instances.response(await scorer.score(instances.scoring, instances.rows)))
+        body = await _message(request)
+        with Notes().collecting() as notes:
+            instances = await asyncio.to_thread(read_instances, body, setup.judge)
+        response = instances.response(await scorer.score(instances.scoring, instances.rows, notes))
+        listed = [note.as_json() for note in notes.all()]
+        return _json(response | ({"notes": listed} if listed else {}))
 
     def get_operation(request: Request) -> Response:
         return _json(operations.get(request.path_params["id"]).as_resource())

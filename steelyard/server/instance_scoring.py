@@ -33,12 +33,15 @@ class InstanceScoring:
         self._refreshed: weakref.WeakKeyDictionary[Session, set[str]] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
 
-    async def score(self, scoring: Scoring, rows: list[Row]) -> Scores:
-        """The scores of the one metric. A call that waits for the judge holds no thread."""
+    async def score(self, scoring: Scoring, rows: list[Row], notes: Notes) -> Scores:
+        """The scores of the one metric, whose notes join `notes`.
+
+        A call that waits for the judge holds no thread.
+        """
         # The server logged the notes on its judge as it started.
         with Notes().collecting():
             suite = await asyncio.to_thread(MetricSuite.of, scoring)
-        batch, (metric,) = Batch(rows, list(range(len(rows)))), suite.metrics
+        batch, (metric,) = Batch(rows, list(range(len(rows))), notes=notes), suite.metrics
         if not suite.models:
             return (await asyncio.to_thread(with_computed, batch, suite.computed)).scores[
                 metric.name

@@ -13,12 +13,14 @@ from steelyard.compat.vertex_api.export import Export, aggregations_of
 from steelyard.compat.vertex_api.wire import ApiError, Document, Status
 from steelyard.core.errors import RunError, SteelyardError
 from steelyard.core.job import Job
+from steelyard.core.notes import Notes
 from steelyard.core.terminal import say
 from steelyard.pipeline import plan as planning
 from steelyard.pipeline.job_file import build_job
 from steelyard.pipeline.launch import LaunchOptions, run_job
 from steelyard.pipeline.opening import new_run_id
 from steelyard.pipeline.progress import Progress, ProgressListener
+from steelyard.results.findings import note_lines
 from steelyard.results.stored.result import Result
 from steelyard.server.records import Operation, Records
 from steelyard.server.root import Root
@@ -155,7 +157,8 @@ class Operations:
     def _run(self, task: _Task) -> Operation:
         """The request is checked again, since its files or the root may have changed."""
         setup, operation = self._setup, task.operation
-        checked, export = self._checked(operation.request)
+        with Notes().collecting() as notes:
+            checked, export = self._checked(operation.request)
         options = LaunchOptions(
             operation.run_id,
             workers=setup.workers,
@@ -165,8 +168,14 @@ class Operations:
         )
         result = run_job(checked.job, options, task)
         task.tell(f"{result.summary['rows']:,} rows are in {result.run_dir}")
+        on_request = {"notes": [note.as_json() for note in notes.on_whole_job()]}
+        lines = dict.fromkeys([*note_lines(on_request), *note_lines(result.summary)])
+        for line in lines:
+            task.tell(line)
+        # Google's clients refuse an operation with a key that they do not know. Code 0 is OK.
+        statuses = [*_failed_rows(result), *({"code": 0, "message": line} for line in lines)]
         return operation.finished(
-            response=_response(checked.job, result), partial_failures=_failed_rows(result)
+            response=_response(checked.job, result), partial_failures=statuses
         )
 
     def _fail(self, task: _Task, error: Exception) -> None:

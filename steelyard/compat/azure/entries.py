@@ -12,7 +12,7 @@ from steelyard.compat.azure.measures import FIELDS, PER_TURN
 from steelyard.compat.azure.model_config import JudgeChoice
 from steelyard.compat.common.call import SdkCall
 from steelyard.compat.common.functions import RETURNED
-from steelyard.compat.common.rows import Outcome
+from steelyard.compat.common.rows import Outcome, warn
 from steelyard.core.values import Row
 
 Outcomes = Mapping[str, Sequence[Outcome]]
@@ -46,9 +46,14 @@ class EvaluatorEntry:
             return cls(alias, [block], needs={name: bound.inputs[name] for name in bound.required})
         blocks = evaluator.blocks(f"{alias}.", call, judge)
         mapping.refuse_others([*FIELDS, *[CONVERSATION] * evaluator.takes_conversations])
-        is_by_turn = mapping.is_given(CONVERSATION) and not mapping.is_given("response")
-        if is_by_turn and evaluator.takes_conversations:
-            return cls(alias, blocks, evaluator, mapping.of([CONVERSATION], []))
+        if evaluator.takes_conversations and mapping.is_given(CONVERSATION):
+            if mapping.chooses_conversation or not mapping.is_given("response"):
+                return cls(alias, blocks, evaluator, mapping.of([CONVERSATION], []))
+            if not mapping.is_mapped("response"):
+                warn(
+                    f"{mapping.who} scores the response, and not the conversation that the data "
+                    "has too. To choose, map one of the two in evaluator_config."
+                )
         for measure, block in zip(evaluator.measures, blocks, strict=True):
             inputs = mapping.of(measure.required, measure.optional)
             block["columns"] = {FIELDS[name]: source.field for name, source in inputs.items()}

@@ -1,13 +1,14 @@
 """Azure's `evaluate`, as a job and back."""
 
 import functools
+import inspect
 import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from steelyard.compat.azure.aggregates import aggregate
-from steelyard.compat.azure.conversation import score_turns
+from steelyard.compat.azure.conversation import CONVERSATION, score_turns
 from steelyard.compat.azure.entries import EvaluatorEntry
 from steelyard.compat.azure.functions import TARGET_OUTPUTS, Bound, Target
 from steelyard.compat.azure.mapping import (
@@ -17,6 +18,7 @@ from steelyard.compat.azure.mapping import (
     current_name,
     input_mappings,
     leaves,
+    warn_of_unread,
 )
 from steelyard.compat.azure.model_config import JudgeChoice
 from steelyard.compat.common.call import SdkCall
@@ -50,6 +52,7 @@ def evaluate(
     workers: int | None = None,
     beam_options: Sequence[str] = (),
     progress: bool = True,
+    **engine_options: Any,
 ) -> dict[str, Any]:
     """Score a dataset, and give `rows`, `metrics` and `studio_url` as Azure's SDK does.
 
@@ -61,17 +64,13 @@ def evaluate(
         output_path: A JSON file for the result, or a folder for evaluation_results.json.
         evaluation_name: The job's name.
         fail_on_evaluator_errors: Raise `RunError` at the end if any row failed.
-        azure_ai_project: Refused, as is `tags`: nothing is uploaded to Azure.
+        azure_ai_project: Draws a warning, as does `tags`: nothing is uploaded to Azure.
         judge: Any of our judges for every built-in evaluator, or settings such as `{"rpm": 600}`.
         output: A prefix under which to keep the run's folder and the judge's replies.
         workers: As in `steelyard.evaluate`, and so are `beam_options` and `progress`.
+        **engine_options: The SDK's own, such as `_use_pf_client`. They draw the same warning.
     """
-    for name, value in {"azure_ai_project": azure_ai_project, "tags": tags}.items():
-        if value:
-            raise JobError(
-                f"{name} is for uploading results to Azure, which Steelyard does not do. "
-                "Leave it out, and keep the results with output_path or output."
-            )
+    _warn_of_unused({"azure_ai_project": azure_ai_project, "tags": tags}, engine_options)
     if not (isinstance(evaluators, Mapping) and evaluators):
         raise JobError("evaluators must be a dict, such as {'f1': F1ScoreEvaluator()}.")
     results_file = _results_file(output_path) if output_path else None
@@ -87,6 +86,7 @@ def evaluate(
             for alias, e in evaluators.items()
         ]
         job = _job(entries, target, sources, call)
+        warn_of_unread(mappings.values(), sources)
         has_work = job["metrics"] or target is not None
         scored = (
             call.run(data if is_path else rows, name=evaluation_name, **job) if has_work else []
@@ -97,9 +97,22 @@ def evaluate(
         _add_conversations(outcomes, entries, rows, made, call)
         _report_failures(outcomes, entries, fail_on_evaluator_errors)
         result = _result(rows, made, outcomes, entries, evaluators)
+        result |= {"notes": call.notes} if call.notes else {}
         if results_file:
             results_file.write(strict_json.encode(result))
     return result
+
+
+def _warn_of_unused(for_uploading: Row, engine_options: Row) -> None:
+    for name in engine_options:
+        if not (name.startswith("_") or name == "user_agent"):
+            *known, _ = inspect.signature(evaluate).parameters
+            raise TypeError(f"evaluate takes no '{name}'. {alternatives(name, known, 'arguments')}")
+    if unused := [*(name for name, value in for_uploading.items() if value), *engine_options]:
+        warn(
+            f"Not used: {', '.join(unused)}. Steelyard runs the evaluation itself, and nothing is "
+            "uploaded to Azure. Keep the results with output_path or output."
+        )
 
 
 def _results_file(path: Path) -> Location:
@@ -154,7 +167,8 @@ def _check_returned(who: str, name: str, source: MappedValue, answered: list[Row
             f"{who} needs '{name}' from {source.field}, which the target never returned. {listed}"
         )
     # Other inputs, such as the ground truth, are meant to come from the data.
-    if source.column and lacking and (not is_never or current_name(name) == "response"):
+    is_judged = current_name(name) in ("response", CONVERSATION)
+    if source.column and lacking and (not is_never or is_judged):
         warn(
             f"{who} took '{name}' from the data in {lacking:,} of {len(answered):,} rows, where "
             f"the target returned none. {listed}"

@@ -27,6 +27,8 @@ class Evaluator:
     def __call__(self, **inputs: Any) -> dict[str, Any]:
         """Score one row: `query`, `response`, `context` and `ground_truth`, or `conversation`."""
         given = {current_name(name): value for name, value in inputs.items() if value is not None}
+        if len(given) < sum(value is not None for value in inputs.values()):
+            raise JobError("question is query, and answer is response. Give each of them once.")
         self._check_inputs(given)
         with SdkCall() as call:
             blocks = self.blocks("", call)
@@ -92,6 +94,9 @@ class Evaluator:
             raise JobError(f"{name} takes a conversation or the inputs of one turn, not both.")
         if CONVERSATION not in given and (absent := [n for n in self.required if n not in given]):
             raise JobError(f"{name} needs {' and '.join(absent)}.")
+        read = {CONVERSATION, *(key for measure in self.measures for key in measure.inputs)}
+        if unread := [key for key in given if key not in read]:
+            warn(f"{name} does not read {' or '.join(unread)}.")
 
 
 class F1ScoreEvaluator(Evaluator):

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from steelyard.compat.azure.mapping import InputMapping, MappedValue
+from steelyard.compat.azure.conversation import CONVERSATION
+from steelyard.compat.azure.mapping import InputMapping, MappedValue, current_name
 from steelyard.compat.common.call import SdkCall
 from steelyard.compat.common.functions import RETURNED, Adapter, Function, then
 from steelyard.core.errors import JobError
@@ -48,6 +49,9 @@ class Bound:
         if takes_all := any(p.kind is p.VAR_KEYWORD for p in parameters):
             optional += mapping.own or [*mapping.default, *mapping.sources.names]
         mapping.refuse_others([*required, *optional])
+        if mapping.chooses_conversation and CONVERSATION in (*required, *optional):
+            of_a_turn = [name for name in optional if current_name(name) in ("query", "response")]
+            optional = [n for n in optional if n not in of_a_turn or n in mapping.own]
         positional = [p.name for p in named if p.kind is p.POSITIONAL_ONLY and p.name in required]
         inputs = mapping.of(required, optional)
         return cls(

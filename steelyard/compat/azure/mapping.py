@@ -1,11 +1,13 @@
 """Where each input of an evaluator comes from: `evaluator_config`, or else its own name."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from steelyard.compat.azure.conversation import CONVERSATION
 from steelyard.compat.azure.measures import FIELDS
+from steelyard.compat.common.rows import warn
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.values import Row, column_values, spellings
 
@@ -74,6 +76,8 @@ class InputFinder:
         for path in dict.fromkeys(path for row in rows for path in leaves(row)):
             self._leaves.setdefault(path.rpartition(".")[2], []).append(path)
         self.used: dict[str, MappedValue] = {}
+        self.followed: set[str] = set()
+        """Where each reference that was followed is written."""
 
     @property
     def names(self) -> list[str]:
@@ -103,6 +107,10 @@ class InputFinder:
         return self._use(source) if source.field else None
 
     def by_reference(self, reference: Any, where: str) -> MappedValue:
+        self.followed.add(where)
+        # Microsoft's samples have a pair of braces too many, which makes a set.
+        if isinstance(reference, set | frozenset) and len(reference) == 1:
+            [reference] = reference
         match = _REFERENCE.fullmatch(reference) if isinstance(reference, str) else None
         if match is None:
             raise JobError(
@@ -134,8 +142,19 @@ class InputMapping:
     """Each of the two holds an input's reference, and where that was written."""
     after_target: bool = True
 
+    def is_mapped(self, name: str) -> bool:
+        return self._written(name) is not None
+
     def is_given(self, name: str) -> bool:
-        return bool(self._written(name) or self.sources.column_for(name))
+        return self.is_mapped(name) or bool(self.sources.column_for(name))
+
+    @property
+    def chooses_conversation(self) -> bool:
+        """Whether a conversation is mapped in the place of a response."""
+        for written in (self.own, self.default):
+            if names := {CONVERSATION, "response"}.intersection(map(current_name, written)):
+                return names == {CONVERSATION}
+        return False
 
     def source(self, name: str) -> MappedValue | None:
         if written := self._written(name):
@@ -154,7 +173,7 @@ class InputMapping:
     def refuse_others(self, inputs: Collection[str]) -> None:
         """Refuse a mapping of an unknown input.
 
-        Azure's own samples map inputs that an evaluator does not take, so those pass.
+        Azure's own samples map inputs that an evaluator does not take, so those are let by.
         """
         for name, (_, where) in self.own.items():
             if name not in inputs and current_name(name) not in FIELDS:
@@ -177,6 +196,12 @@ def input_mappings(
         alias: InputMapping(f"The evaluator '{alias}'", sources, _mapping(config, alias), default)
         for alias in aliases
     }
+
+
+def warn_of_unread(mappings: Iterable[InputMapping], sources: InputFinder) -> None:
+    written = (where for m in mappings for _, where in (*m.own.values(), *m.default.values()))
+    if unread := [where for where in dict.fromkeys(written) if where not in sources.followed]:
+        warn(f"Not used, since no evaluator reads that input: {', '.join(unread)}.")
 
 
 def _mapping(config: Mapping[str, Any], alias: str) -> dict[str, tuple[Any, str]]:

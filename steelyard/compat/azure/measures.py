@@ -53,6 +53,8 @@ class Measure:
         outputs = {self.key: headline, f"{self.key}_score": score}
         if self.kind == "harm":
             return outputs | said | self._named(threshold=threshold, result=verdict)
+        if self.kind == "quality":
+            outputs[f"gpt_{self.key}"] = headline  # Its name in the SDK's older versions.
         status = "error" if failure else "completed"
         outputs |= self._named(passed=passed, result=verdict) | said
         return outputs | self._named(status=status, threshold=threshold, properties=None)

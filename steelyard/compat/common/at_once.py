@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from steelyard.compat.common.rows import warn
 from steelyard.core.batch import Batch
 from steelyard.core.job import Scoring
 from steelyard.core.values import Row
@@ -21,13 +22,18 @@ def score_at_once(rows: list[Row], metrics: Sequence[dict[str, Any]], prefix: st
     """The output rows that a run would give. A judge's working files go under `prefix`."""
     suite = MetricSuite.of(Scoring.parse({"metrics": list(metrics)}))
     batch = Batch(rows, list(range(len(rows))))
-    if not suite.models:
-        return row_dicts(with_computed(batch, suite.computed))
+    scored = _judged(batch, suite, prefix) if suite.models else with_computed(batch, suite.computed)
+    for note in scored.notes.all():
+        warn(note.message)
+    return row_dicts(scored)
+
+
+def _judged(batch: Batch, suite: MetricSuite, prefix: str) -> Batch:
     folder = Location.parse(prefix)
     launch = Launch(folder / "work", folder / SHARED_FOLDER)
     session = Session.join(SessionConfig(launch, suite.limits(), expected_requests=None))
     try:
         scorer = Scorer(suite, session.clients.connect)
-        return row_dicts(session.result(session.submit(lambda: scorer.score(batch))))
+        return session.result(session.submit(lambda: scorer.score(batch)))
     finally:
         Session.end(launch)

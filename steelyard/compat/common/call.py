@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from steelyard.compat.common.functions import Function, held
+from steelyard.compat.common.rows import warn
 from steelyard.core.errors import JobError
 from steelyard.core.values import Row
 
@@ -35,6 +36,8 @@ class SdkCall:
         self._variables: dict[str, str] = {}
         self.run_dir: str | None = None
         """The last run's folder, if it is kept."""
+        self.notes: list[Row] = []
+        """Those of its runs, as in their summaries."""
 
     def __enter__(self) -> Self:
         self.prefix = os.fspath(self._output or tempfile.mkdtemp(prefix="steelyard-"))
@@ -83,4 +86,9 @@ class SdkCall:
             **job,
         )
         self.run_dir = result.run_dir if self._output else None
+        notes = result.summary.get("notes", [])
+        self.notes += notes
+        # Progress shows them already.
+        for note in () if self._progress else notes:
+            warn(note["message"])
         return list(result.rows())

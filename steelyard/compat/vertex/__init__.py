@@ -1,8 +1,10 @@
 """`vertexai.evaluation`'s names, on Steelyard. docs/from-vertex.md lists what differs."""
 
+from steelyard.compat.common.absent import refusing
 from steelyard.compat.vertex.autorater import AutoraterConfig
 from steelyard.compat.vertex.eval_task import EvalTask
 from steelyard.compat.vertex.metrics import (
+    NOT_OFFERED,
     CustomMetric,
     MetricPromptTemplateExamples,
     PairwiseMetric,
@@ -36,3 +38,5 @@ __all__ = [
     "pairwise_metric",
     "pointwise_metric",
 ]
+
+__getattr__ = refusing(__name__, NOT_OFFERED)

@@ -13,7 +13,7 @@ from steelyard.core import strict_json
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.template import fill, variables
-from steelyard.core.values import Row, plain_name
+from steelyard.core.values import ALIASES, Row, plain_name, spellings
 from steelyard.metrics.base import Metric
 
 if TYPE_CHECKING:
@@ -81,6 +81,8 @@ def with_prompts(frame: "pandas.DataFrame", template: str | PromptTemplate) -> "
     for name in sorted(PromptTemplate(text).variables.difference(frame.columns)):
         listed = alternatives(name, map(str, frame.columns), "columns")
         raise MissingKeyError(f"prompt_template needs the column '{name}'. {listed}")
+    if "prompt" in frame.columns and "prompt" not in variables(text):
+        warn("prompt_template replaces the column 'prompt'. Write {prompt} in it to use that too.")
     used = frame[[name for name in variables(text) if name in frame.columns]]
     cells = {name: used[name].tolist() for name in used.columns}
     prompts = [
@@ -132,12 +134,19 @@ class TaskColumns:
         traits, stored, fields = metric.traits, self.stored, metric.traits.fields_read
         named = {field: self.mapping.get(field, field) for field in fields}
         columns = {field: stored[name] for field, name in named.items() if name in stored}
+
+        def is_found_by_the_job(field: str) -> bool:
+            aliases = ALIASES.get(field, ()) if field == "context" else ()
+            return traits.fallbacks.get(field) in columns or any(
+                spellings(alias, stored) for alias in aliases
+            )
+
         unmapped = [
             field
             for field in fields
             if field not in columns
             and (field in traits.fields or field in self.mapping)
-            and (field in self.mapping or traits.fallbacks.get(field) not in columns)
+            and (field in self.mapping or not is_found_by_the_job(field))
         ]
         for field in unmapped:
             if field.isascii() or field in self.mapping:
@@ -146,4 +155,5 @@ class TaskColumns:
                     f"'{field}' in metric_column_mapping. "
                     + alternatives(named[field], stored, "columns")
                 )
+            warn(f"'{metric.name}' sends {{{field}}} as it is, since no column has that name.")
         return {field: column for field, column in columns.items() if field != column}, unmapped

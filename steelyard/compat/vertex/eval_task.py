@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from steelyard.compat.common.call import SdkCall
+from steelyard.compat.common.rows import warn
 from steelyard.compat.vertex import dataset as datasets
 from steelyard.compat.vertex import experiments, translation
 from steelyard.compat.vertex.autorater import JudgeChoice, as_autorater, judge_blocks
 from steelyard.compat.vertex.dataset import MissingKeyError, TaskColumns
-from steelyard.compat.vertex.functions import generate_block, model_name
+from steelyard.compat.vertex.functions import AGENT_FIELDS, generate_block, model_name
 from steelyard.compat.vertex.metrics.base import Metric, ModelBasedMetric
 from steelyard.compat.vertex.project import current_experiment
 from steelyard.compat.vertex.prompt_template import PromptTemplate
@@ -21,14 +22,19 @@ from steelyard.compat.vertex.upload import table_location, upload
 from steelyard.compat.vertex_settings import Block
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError, alternatives
+from steelyard.metrics.agents.trajectory import PREDICTED
 
 if TYPE_CHECKING:
     import pandas
 
 Path = str | os.PathLike[str]
 
-# For each field that a model can make: the argument that names the model, and the job's key.
-_GENERATORS = {RESPONSE: ("model", "generate"), BASELINE: ("baseline_model", "baseline")}
+# For each argument that names a model: the fields that it makes, and the job's key.
+_GENERATORS = {
+    "model": ((RESPONSE,), "generate"),
+    "runnable": (AGENT_FIELDS, "generate"),
+    "baseline_model": ((BASELINE,), "baseline"),
+}
 
 
 class EvalTask:
@@ -90,20 +96,19 @@ class EvalTask:
             evaluation_service_qps: Rows times judged metrics, a second. By default 10.
             retry_timeout: Seconds for which a model's call is tried again.
             output_file_name: The table's file under `output_uri_prefix`: .csv or .jsonl.
-            runnable: Refused.
+            runnable: An agent, in the place of `model`: a function of the prompt that returns
+                `response` and `predicted_trajectory` in a dict, or an object with `query`.
             judge: Any of our judges instead of Gemini, or settings for it such as `{"tpm": 1e6}`.
             output: The prefix for the run's folder. By default `output_uri_prefix`, if any.
             workers: As in `steelyard.evaluate`, and so are `beam_options` and `progress`.
         """
-        if runnable is not None:
-            raise JobError(
-                "runnable cannot be honoured. Run the agent first, and give its response and "
-                "predicted_trajectory as columns."
-            )
+        if model is not None and runnable is not None:
+            raise JobError("Give model or runnable, not both.")
         experiment, run_name = self._experiment_run(experiment_run_name, experiment_run)
         metrics = translation.checked(self.metrics)
-        models = {RESPONSE: model, BASELINE: translation.baseline_model_of(metrics)}
-        models = {field: one for field, one in models.items() if one is not None}
+        baseline_model = translation.baseline_model_of(metrics)
+        models = {"model": model, "runnable": runnable, "baseline_model": baseline_model}
+        models = {argument: one for argument, one in models.items() if one is not None}
         chosen = {RESPONSE: response_column_name, BASELINE: baseline_model_response_column_name}
         columns = self._columns(prompt_template, chosen, models)
         table_file = table_location(self.output_uri_prefix, output_file_name)
@@ -113,13 +118,13 @@ class EvalTask:
             translated = translation.translate(metrics, columns, call)
             blocks = self._blocks(translated, judge, evaluation_service_qps, retry_timeout)
             job: Block = {"name": experiment, "metrics": blocks}
-            for field, one in models.items():
-                argument, key = _GENERATORS[field]
+            for argument, one in models.items():
+                _, key = _GENERATORS[argument]
                 job[key] = generate_block(one, argument, retry_timeout, call)
             literal = [name for metric in translated for name in metric.literal_variables]
             rows = call.run(columns.rows(literal), **job)
-            result = result_of(columns.frame, rows, translated, models)
-            result.run_dir = call.run_dir
+            result = result_of(columns.frame, rows, translated, columns.generated)
+            result.run_dir, result.notes = call.run_dir, call.notes
             if table_file:
                 upload(result, table_file, self._about(metrics, models))
 
@@ -164,9 +169,13 @@ class EvalTask:
             mapping |= {field: column} if column else {}
         if prompt_template:
             frame = datasets.with_prompts(frame, prompt_template)
-            mapping.pop("prompt", None)
-        for field in models:
-            argument, _ = _GENERATORS[field]
+            if column := mapping.pop("prompt", None):
+                warn(f"The prompt comes from prompt_template, and not from the mapped '{column}'.")
+        generated = {field: name for name in models for field in _GENERATORS[name][0]}
+        for field, argument in generated.items():
+            if argument == "runnable" and (field in mapping or field in frame.columns):
+                warn(f"runnable makes the {field}, so '{mapping.pop(field, field)}' is not used.")
+                frame = frame.drop(columns=field, errors="ignore")
             if mapping.get(field, field) != field or field in frame.columns:
                 raise JobError(
                     f"{argument} would make the {field}, but the dataset has it already, in "
@@ -174,7 +183,9 @@ class EvalTask:
                 )
             if "prompt" not in frame.columns:
                 raise MissingKeyError(f"{argument} needs a 'prompt' column or a prompt_template.")
-        return TaskColumns(frame, mapping, list(models))
+            if "history" in frame.columns and field != PREDICTED:
+                warn(f"{argument} is given the prompt alone, without the column 'history'.")
+        return TaskColumns(frame, mapping, list(generated))
 
     def _blocks(
         self,
@@ -194,8 +205,8 @@ class EvalTask:
 
     def _about(self, metrics: list[str | Metric], models: Mapping[str, Any]) -> dict[str, Any]:
         names = {
-            "candidate_model_name": model_name(models.get(RESPONSE)),
-            "baseline_model_name": model_name(models.get(BASELINE)),
+            "candidate_model_name": model_name(models.get("model")),
+            "baseline_model_name": model_name(models.get("baseline_model")),
             "dataset_uri": self._dataset_uri,
         }
         rubrics = {

@@ -1,4 +1,4 @@
-"""A `model` and a `CustomMetric`, as what a job takes.
+"""A `model`, a `runnable` and a `CustomMetric`, as what a job takes.
 
 The names of these classes and their fields are part of a function's hash, and so of stored runs.
 """
@@ -11,10 +11,13 @@ from steelyard.compat.common.call import SdkCall
 from steelyard.compat.common.functions import RETURNED, Adapter, Function, then
 from steelyard.compat.vertex.project import in_project
 from steelyard.compat.vertex_settings import Block
+from steelyard.core.batch import RESPONSE
 from steelyard.core.errors import JobError
 from steelyard.core.scores import FailureKind, RowError
 from steelyard.core.values import Row
+from steelyard.metrics.agents.trajectory import PREDICTED
 
+AGENT_FIELDS = (RESPONSE, PREDICTED)
 NO_SCORE = "returned no dict with the key"
 
 _MODEL_CALLS_AT_ONCE = 5
@@ -22,6 +25,12 @@ _MODEL_CALLS_AT_ONCE = 5
 
 def generate_block(model: Any, where: str, retry_timeout: float, call: SdkCall) -> Block:
     patience = {"retry_timeout": retry_timeout}
+    if where == "runnable":
+        if not (hasattr(model, "query") or callable(model)):
+            kind = type(model).__name__
+            raise JobError(f"runnable is a {kind}. Give a function, or an agent with query().")
+        agent = call.function_for_job(_Queried(model) if hasattr(model, "query") else model)
+        return {"function": _Agent(where, agent), "concurrency": _MODEL_CALLS_AT_ONCE, **patience}
     if isinstance(model, str | Mapping):
         block = {"model": model} if isinstance(model, str) else model
         return {"model": in_project({"provider": "vertex", **patience, **block})}
@@ -64,6 +73,44 @@ class _Responder(Adapter):
 
     def __call__(self, prompt: Any) -> Any:
         return then(self.function(prompt), lambda got: None if got is None else {"response": got})
+
+
+@dataclass(frozen=True)
+class _Queried:
+    """Gives the response and trajectory of an agent that has `query`, as Agent Engine's do."""
+
+    agent: Any
+
+    def __call__(self, prompt: str) -> Any:
+        return then(self.agent.query(input=prompt), self._fields)
+
+    @staticmethod
+    def _fields(got: Row) -> Row:
+        if "intermediate_steps" not in got:
+            return {RESPONSE: got["output"]}
+        # LangChain's actions, serialised or as they are.
+        actions = (step[0] for step in got["intermediate_steps"])
+        calls = (one["kwargs"] if isinstance(one, Mapping) else vars(one) for one in actions)
+        trajectory = [{"tool_name": c["tool"], "tool_input": c["tool_input"]} for c in calls]
+        return {RESPONSE: got["output"], PREDICTED: trajectory}
+
+
+@dataclass(frozen=True)
+class _Agent(Adapter):
+    """A `runnable` as a job's generator."""
+
+    function: Function
+
+    def __call__(self, prompt: Any) -> Any:
+        return then(self.function(prompt), self._fields)
+
+    @staticmethod
+    def _fields(got: Any) -> Any:
+        if not isinstance(got, Mapping):
+            return got
+        if not any(field in got for field in AGENT_FIELDS):
+            raise ValueError(f"its dict has neither {' nor '.join(AGENT_FIELDS)}, but {list(got)}")
+        return {field: got[field] for field in AGENT_FIELDS if field in got}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from steelyard.compat.vertex.functions import NO_SCORE
 from steelyard.compat.vertex.translation import TranslatedMetric
 from steelyard.core.batch import RESPONSE
 from steelyard.core.values import Row
+from steelyard.metrics.agents.trajectory import PREDICTED
+from steelyard.scoring.generation import LATENCY
 
 if TYPE_CHECKING:
     import pandas
@@ -30,6 +32,8 @@ class EvalResult:
     """Ours: the `row`, `metric`, `kind` and `message` of each score that is missing."""
     run_dir: str | None = None
     """Ours: the run's folder, with its intervals and report, if one was kept."""
+    notes: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    """Ours: the `kind`, `message` and `count` of each of the run's notes."""
 
 
 def result_of(
@@ -43,7 +47,11 @@ def result_of(
     columns = {name: [row["generated"].get(name) for row in rows] for name in generated}
     summary: dict[str, float] = {"row_count": len(rows)}
     failures = []
-    for name in generated:
+    if PREDICTED in generated:
+        for name, column in _agent_columns(rows).items():
+            columns[name] = column
+            summary |= {f"{name}/{key}": v for key, v in _summary({"score": column}).items()}
+    for name in (name for name in generated if name != PREDICTED):
         key = "failure" if name == RESPONSE else "baseline_failure"
         if note := failure_note(name, ({"failure": row["generated"].get(key)} for row in rows)):
             warn(note)
@@ -62,6 +70,14 @@ def result_of(
     kept = frame.drop(columns=list(columns), errors="ignore").reset_index(drop=True)
     table = pandas.concat([kept, pandas.DataFrame(columns)], axis=1)
     return EvalResult(summary, table, failures=failures)
+
+
+def _agent_columns(rows: list[Row]) -> dict[str, list[Any]]:
+    made = [row["generated"] for row in rows]
+    return {
+        "latency_in_seconds": [fields.get(LATENCY, math.nan) for fields in made],
+        "failure": [int("failure" in fields) for fields in made],
+    }
 
 
 def _columns(metric: TranslatedMetric, outcomes: list[Outcome]) -> dict[str, list[Any]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from steelyard.compat.common.call import SdkCall
+from steelyard.compat.common.rows import warn
 from steelyard.compat.vertex.dataset import TaskColumns
 from steelyard.compat.vertex.functions import CustomMetricAdapter
 from steelyard.compat.vertex.metrics import CustomMetric, PairwiseMetric, Rouge
@@ -13,7 +14,9 @@ from steelyard.compat.vertex.metrics.base import BuiltInMetric, Metric, ModelBas
 from steelyard.compat.vertex_settings import Block, computed_block
 from steelyard.core.errors import JobError
 from steelyard.core.model_settings import Judge
+from steelyard.core.template import variables
 from steelyard.metrics.base import JudgedMetric
+from steelyard.metrics.judged.pairwise import with_responses_named
 from steelyard.metrics.registry import SETS, build_metrics
 
 Kind = Literal["custom", "computed", "pointwise", "pairwise"]
@@ -31,6 +34,8 @@ class TranslatedMetric:
     kind: Kind
     autorater_config: Any = None
     literal_variables: Sequence[str] = ()
+    fields: Sequence[str] = ()
+    """Those that it reads through the task's mapping."""
 
     @property
     def name(self) -> str:
@@ -71,7 +76,13 @@ def translate(
     for name, count in Counter(names).items():
         if count > 1:
             raise JobError(f"Duplicate metric name '{name}'. Remove one, or rename it.")
-    each = (_translated(m, name, columns, call) for m, name in zip(metrics, names, strict=True))
+    each = [_translated(m, name, columns, call) for m, name in zip(metrics, names, strict=True)]
+    read = {field for metric in each for field in metric.fields}
+    if unread := [f"'{field}'" for field in columns.mapping if field not in read]:
+        warn(
+            f"The mapping of {', '.join(unread)} is not used: no metric reads that name, and a "
+            "CustomMetric gets the columns under their own names."
+        )
     return sorted(each, key=lambda metric: metric.kind != "custom")
 
 
@@ -88,11 +99,12 @@ def _translated(
         if isinstance(metric, BuiltInMetric | ModelBasedMetric)
         else computed_block(name)
     )
-    block = own | {"name": name}
+    block = with_responses_named(own, columns.mapping) | {"name": name}
     [built] = build_metrics([block], _ANY_JUDGE)
     block["columns"], literal = columns.mapping_for(built)
+    fields = (*built.traits.fields_read, *variables(own.get("template", "")))
     if not isinstance(built, JudgedMetric):
-        return TranslatedMetric(block, "computed")
+        return TranslatedMetric(block, "computed", fields=fields)
     kind: Kind = "pairwise" if built.traits.kind == "pairwise" else "pointwise"
     config = metric.autorater_config if isinstance(metric, ModelBasedMetric) else None
-    return TranslatedMetric(block, kind, config, literal)
+    return TranslatedMetric(block, kind, config, literal, fields)

@@ -32,11 +32,13 @@ from steelyard.core import strict_json
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Scoring
+from steelyard.core.notes import note
 from steelyard.core.scores import Scores
 from steelyard.core.settings import Settings
 from steelyard.core.template import variables
 from steelyard.core.values import Row
 from steelyard.metrics.agents import tools, trajectory
+from steelyard.metrics.judged.built_in import built_in_rubric
 
 S = TypeVar("S", bound=Settings)
 
@@ -136,6 +138,8 @@ class _Data(Settings):
     contents: _Contents = _Contents()
 
     def value(self) -> Any:
+        if self.text and self.contents.contents:
+            raise JobError("An instance's value has both text and contents. Give one of them.")
         turns = [
             {"role": turn.role or "user", "content": "".join(part.text for part in turn.parts)}
             for turn in self.contents.contents
@@ -246,6 +250,10 @@ def _built_in_rubric(call: _Call) -> Instances:
     _, texts = call.one(_RubricSpec, _Texts)
     sampling = call.autorater.sampling(pairwise=call.kind.startswith("pairwise_"))
     stand_in = {"prompt": _NO_PROMPT} if call.kind in ("coherence", "safety") else {}
+    cls, settings = built_in_rubric(call.kind)
+    read = cls.parse(settings).traits.fields_read
+    for key in (key for key, text in texts if text and _FIELDS.get(key, key) not in read):
+        note("input_unused", f"The instance's {key} is not used: our {call.kind} does not read it.")
     return call.answer({"type": call.kind, "judge": sampling}, stand_in | texts.row())
 
 
@@ -257,9 +265,14 @@ def _templated(call: _Call, spec: type[specs.PointwiseSpec]) -> Instances:
     # With a column mapping, Google's client names the columns, but sends the template's variables.
     names = ("candidate_response_field_name", "baseline_response_field_name")
     unsent = {name: None for name in names if getattr(options, name, None) not in row}
+    for name in unsent:
+        if key := getattr(options, name, None):
+            note("field_name_unused", f"{name} is not used: the instance has no '{key}'.")
     options = options.model_copy(update=unsent) if spec is specs.PairwiseSpec else options
     # To Google's clients a name in another script is no variable, so it stays as it is written.
     literal = {v: f"{{{v}}}" for v in variables(options.metric_prompt_template) if not v.isascii()}
+    for name in literal.keys() - row.keys():
+        note("variable_unfilled", f"{{{name}}} was sent as it is: the instance has no such key.")
     return call.answer(options.block(call.autorater, call.judge), literal | row)
 
 

@@ -10,6 +10,7 @@ from steelyard.compat.vertex_api.wire import numbered, one_of, refused
 from steelyard.compat.vertex_settings import Autorater, Block, computed_block, rouge_block
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.errors import JobError
+from steelyard.core.notes import note
 from steelyard.core.settings import Settings
 from steelyard.core.template import fill, variables
 
@@ -212,4 +213,10 @@ class RequestMetric(Settings):
         block = self.spec.block(autorater, judge)
         ends = [self.metadata.score_range.min, self.metadata.score_range.max]
         scale = {"scale": ends} if block["type"] == "pointwise" and None not in ends else {}
+        if self.metadata.score_range.step or (ends != [None, None] and not scale):
+            note(
+                "score_range_unused",
+                "A score_range is checked only for a pointwise metric that has both min and max, "
+                "and its step is never checked.",
+            )
         return block | scale | {"name": self.metadata.title or block.get("name", block["type"])}

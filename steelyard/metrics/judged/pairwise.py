@@ -8,7 +8,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 from pydantic import field_validator, model_validator
 
 from steelyard.core.batch import BASELINE, RESPONSE
+from steelyard.core.notes import note
 from steelyard.core.scores import Score
+from steelyard.core.template import fill, variables
 from steelyard.core.values import Row
 from steelyard.metrics.base import Traits
 from steelyard.metrics.judged import prompts
@@ -58,7 +60,10 @@ class Pairwise(Rubric[Preference]):
             None, [self.template, self.short_form.prompt if self.short_form else None]
         ):
             if absent := [name for name in self.RESPONSES if f"{{{name}}}" not in text]:
-                raise ValueError(f"a pairwise prompt must show {{{absent[0]}}}.")
+                raise ValueError(
+                    f"a pairwise prompt must show {{{absent[0]}}}. Write it so, or in a "
+                    f"job's own template map your name for it: columns: {{NAME: {absent[0]}}}."
+                )
             if _is_called("A", RESPONSE, text) and _is_called("B", BASELINE, text):
                 raise ValueError(
                     f"A is the baseline, but this prompt calls {{{RESPONSE}}} A and "
@@ -121,6 +126,40 @@ class Pairwise(Rubric[Preference]):
         if self._flips:
             details["consistent"] = _winner(votes[:half]) == _winner(votes[half:])
         return Score(VALUES[label], details)
+
+
+def with_responses_named(block: Row, mapping: Mapping[str, str]) -> Row:
+    """A metric block whose pairwise template calls the two responses by our names.
+
+    A variable is a response if the block's `columns`, and then `mapping`, lead both to one column.
+    """
+    template, own = block.get("template"), block.get("columns") or {}
+    if block.get("type") != "pairwise" or not (isinstance(template, str) and isinstance(own, dict)):
+        return block
+
+    def column(name: str) -> str:
+        field = str(own.get(name, name))
+        return mapping.get(field, field)
+
+    names = variables(template)
+    a, b = (
+        field if field in names else next((n for n in names if column(n) == column(field)), field)
+        for field in (RESPONSE, BASELINE)
+    )
+    if (a, b) == (RESPONSE, BASELINE):
+        return block
+    fields = {a: RESPONSE, b: BASELINE}
+    are_lettered = re.search(r"(?i)(?:^|_)a$", a) and re.search(r"(?i)(?:^|_)b$", b)
+    if are_lettered or (_is_called("A", a, template) and _is_called("B", b, template)):
+        fields = {a: BASELINE, b: RESPONSE}
+        note(
+            "responses_swapped",
+            f"A is the baseline, so {{{a}}} shows the baseline first, and {{{b}}} the response. "
+            "A win still means the response's. Swap the two in the mapping to drop this note.",
+        )
+    renamed = fill(template, {name: f"{{{field}}}" for name, field in fields.items()})
+    kept = {key: to for key, to in own.items() if key in Pairwise.RESPONSES or key not in fields}
+    return block | {"template": renamed, "columns": kept}
 
 
 def _winner(votes: Sequence[Mapping[str, float]]) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from steelyard.core.documents import parse_document
 from steelyard.core.errors import JobError
+from steelyard.core.notes import note
 from steelyard.core.scores import FailureKind, RowError
 from steelyard.core.values import Row, for_prompt
 from steelyard.metrics.judged.pointwise import Pointwise
@@ -23,6 +24,7 @@ Role = Literal["system", "user", "assistant"]
 
 # The rest of a header is not read: its `model` may name environment variables and files.
 HEADER_KEYS = ("name", "description", "scale", "direction", "short_form")
+_OTHER_KEYS = ("model", "inputs", "outputs", "sample", "authors", "tags", "version", "$schema")
 
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 _ROLE = re.compile(
@@ -47,8 +49,28 @@ def read_prompty(data: bytes, name: str) -> dict[str, Any]:
         raise JobError(f"{name} must start with a header between two lines of ---.")
     before, header, body = parts
     given = parse_document((before + header).encode(), name) if header.strip() else {}
+    if unused := _unused(given):
+        note(
+            "prompty_header_unused",
+            f"{name}: its header's {', '.join(unused)} had no effect. The job's judge says which "
+            "model is asked and how, and the dataset gives every input.",
+        )
     settings = {key: given[key] for key in HEADER_KEYS if given.get(key) is not None}
     return settings | {"type": "prompty", "template": body.strip()}
+
+
+def _unused(header: Mapping[str, Any]) -> list[str]:
+    """The settings that would change a score elsewhere, and the keys that may be mistyped."""
+    unused = [str(key) for key in header if key not in (*HEADER_KEYS, *_OTHER_KEYS)]
+    model, inputs = header.get("model"), header.get("inputs")
+    if isinstance(model, Mapping):
+        unused += [f"model.{key}" for key, value in model.items() if value and key != "api"]
+    elif model:
+        unused.append("model")
+    for key, one in inputs.items() if isinstance(inputs, Mapping) else ():
+        if isinstance(one, Mapping) and one.get("default"):
+            unused.append(f"inputs.{key}.default")
+    return unused
 
 
 class Prompty(Pointwise):

@@ -22,7 +22,7 @@ _NOT_LOWERED_ONE_FOR_ONE = "İΣ"
 class CompiledOverlap(Overlap):
     def __init__(self, pairs: Pairs, tokenizer: Tokenizer) -> None:
         starts, codes = _code_points(pairs, tokenizer)
-        # Room for a token in each character. Pages that are never written cost no memory.
+        # Space for a token in each character. Pages that are never written cost no memory.
         row_room = _longest_row(starts, pairs) + 1
         self._bounds = np.empty(len(starts), np.int64)
         self._ids = np.empty(len(codes) + 1, np.uint32)

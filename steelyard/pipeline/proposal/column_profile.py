@@ -18,8 +18,10 @@ from steelyard.metrics.agents.trajectory import PREDICTED, REFERENCE
 _OTHER_NAMES = {
     RESPONSE: "prediction model_response model_output generated_text generation completion output "
     "candidate hypothesis mt answer translation summary 応答 出力 予測 回答 訳文 要約",
-    "reference": "references ground_truth gold expected expected_output expected_answer "
-    "reference_answer target ref answers answer translation summary 正解 模範解答 参照 参照訳 回答",
+    "reference": "references ground_truth groundtruth ground_truths truth gold gold_answer "
+    "golden_answer correct_answer true_answer ideal expected expected_output expected_answer "
+    "expected_response reference_answer target ref answers answer translation summary "
+    "正解 模範解答 参照 参照訳 回答",
     "prompt": "question query instruction user_input input 質問 指示 プロンプト 入力",
     "context": "contexts retrieved_contexts passage passages documents document article "
     "文脈 コンテキスト 本文",

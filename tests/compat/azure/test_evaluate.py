@@ -221,8 +221,6 @@ def test_nothing_is_left_behind_unasked(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ({"azure_ai_project": "https://project.example"}, "azure_ai_project is for uploading"),
-        ({"tags": {"a": "b"}}, "tags is for uploading"),
         ({"evaluators": {}}, "evaluators must be a dict"),
         ({"evaluators": {"f1": F1ScoreEvaluator}}, "is the class F1ScoreEvaluator"),
         ({"evaluators": {"f1": "f1"}}, "'f1' is a str"),

@@ -35,6 +35,7 @@ def test_the_qa_bundle_calls_the_deployment_and_stores_no_key(server, config, tm
     result = evaluate([old], {"qa": qa}, output=tmp_path, output_path=tmp_path / "result.json")
     [row] = result["rows"]
     keys = {f"outputs.qa.{name}{end}" for name in (*QUALITY, "f1_score") for end in SUFFIXES}
+    keys |= {f"outputs.qa.gpt_{name}" for name in QUALITY}
     assert set(row) == keys | {f"inputs.{name}" for name in old}
     assert [result["metrics"][f"qa.{name}"] for name in QUALITY] == [4] * 5
     assert row["outputs.qa.coherence_reason"] == "Because."
@@ -59,6 +60,7 @@ def test_the_qa_bundle_calls_the_deployment_and_stores_no_key(server, config, tm
 @pytest.mark.parametrize("name", QUALITY)
 def test_a_quality_evaluator_on_one_row(server, config, name):
     outputs = getattr(azure, f"{name.title()}Evaluator")(config)(**ROW)
+    assert outputs.pop(f"gpt_{name}") == 4
     assert list(outputs) == [name + suffix for suffix in SUFFIXES]
     assert (outputs[name], outputs[f"{name}_passed"], len(server.calls)) == (4, True, 1)
 

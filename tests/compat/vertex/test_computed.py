@@ -211,7 +211,7 @@ def test_results_go_under_a_folder(tmp_path):
         ({}, {"response_column_name": "x"}, ValueError, "response_column_name is 'x'"),
         ({}, {"experiment_run_name": "one"}, ValueError, "no experiment"),
         ({}, {"evaluation_service_qps": -1}, ValueError, "evaluation_service_qps"),
-        ({}, {"runnable": object()}, ValueError, "runnable cannot be honoured"),
+        ({}, {"runnable": str, "model": str}, ValueError, "model or runnable, not both"),
         ({}, {"output_file_name": "t.csv"}, ValueError, "needs the task's output_uri_prefix"),
         ({"output_uri_prefix": "out"}, {"output_file_name": "t.xls"}, ValueError, "t.xls"),
         ({"beam_options": ["--no_such_flag=1"]}, {}, JobError, "no_such_flag"),

@@ -1,5 +1,6 @@
 """Vertex's metric classes. Each one knows its block in a job."""
 
+from steelyard.compat.common.absent import refusing
 from steelyard.compat.vertex.metrics.computed import CustomMetric, Rouge, TrajectorySingleToolUse
 from steelyard.compat.vertex.metrics.examples import MetricPromptTemplateExamples
 from steelyard.compat.vertex.metrics.pairwise_metric import PairwiseMetric
@@ -19,3 +20,16 @@ __all__ = [
     "Rouge",
     "TrajectorySingleToolUse",
 ]
+
+NOT_OFFERED = {
+    "RubricBasedMetric RubricGenerationConfig PredefinedRubricMetrics": (
+        "Write the criteria into a PointwiseMetric, or see `steelyard metrics list` for ours."
+    ),
+    "CustomOutputConfig": "A judge is always asked for a verdict and its explanation.",
+    "autorater_utils evaluate_autorater tune_autorater": (
+        "`steelyard calibrate` compares a judge with people's labels."
+    ),
+    "notebook_utils": "Google's own takes our results: import it from vertexai.",
+    "constants utils metric_utils multimodal_utils": "Import it from vertexai.",
+}
+__getattr__ = refusing(__name__, NOT_OFFERED)
