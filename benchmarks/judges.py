@@ -1,9 +1,10 @@
 """How fully a quota is used, and what a call costs, against the tests' loopback server.
 
-python -m benchmarks.judges [quota] [adapt] [cpu]
+python -m benchmarks.judges [quota] [adapt] [slow] [crowded] [cpu]
 """
 
 import itertools
+import random
 import resource
 import sys
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from tests.support.command import run_summary, write_job
 from tests.support.data import write_jsonl
-from tests.support.judge_server import JudgeServer
+from tests.support.judge_server import JudgeServer, error, usual_answer
 
 RPM = 1200
 TPM = 400_000
@@ -56,6 +57,25 @@ def adapt():
         print(f"{limit or 'no limit'}, {workers} worker(s): {outcome(server)}", flush=True)
 
 
+def slow():
+    for latency in (6, 32, 80):
+        with JudgeServer(latency=latency, rpm=3000) as server:
+            judge(server, 50 * latency + 1500, 1, rpm=3000, concurrency=5000)
+        print(f"rpm 3000, replies in {latency} s: {outcome(server)}", flush=True)
+
+
+def crowded():
+    for share in (0.05, 0.1, 0.2):
+        chance = random.Random(0)
+
+        def answer(call, share=share, chance=chance):
+            return error(429, "busy") if chance.random() < share else usual_answer(call)
+
+        with JudgeServer(answer, latency=0.5, rpm=3000) as server:
+            judge(server, 3000, 1, rpm=3000)
+        print(f"rpm 3000, {share:.0%} refused at random: {outcome(server)}", flush=True)
+
+
 def cpu():
     """The difference between two sizes leaves start-up out."""
 
@@ -71,6 +91,6 @@ def cpu():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (quota, adapt, cpu)}
+    sections = {section.__name__: section for section in (quota, adapt, slow, crowded, cpu)}
     for name in sys.argv[1:] or sections:
         sections[name]()

@@ -60,7 +60,7 @@ def test_the_job_of_built_in_metrics(server):
 def test_the_forms_of_a_call_read_the_same():
     lines = blocks("metrics.md", "json")[0].splitlines()
     calls = [tool_calls.expected("reference", json.loads(line)) for line in lines]
-    assert calls == [[tool_calls.Call("book", {"seat": 4})]] * 4
+    assert calls == [[tool_calls.ToolCall("book", {"seat": 4})]] * 4
 
 
 def test_the_job_of_own_metrics(server):

@@ -38,8 +38,8 @@ def list_metrics(library: LibraryOption = None, as_json: JsonFlag = False) -> No
     from steelyard.metrics import catalogue
     from steelyard.storage.location import in_parallel
 
-    shelf = _open(library)
-    versions = in_parallel(shelf.version, shelf.names())
+    rubrics = _open(library)
+    versions = in_parallel(rubrics.version, rubrics.names())
     metrics = [*catalogue.built_in(), *map(catalogue.stored, versions)]
     if as_json:
         print_json([dataclasses.asdict(metric) for metric in metrics])
@@ -105,8 +105,8 @@ def add(
     rubric = rubric.model_copy(update={"name": name})
     if rubric.name in built_in_names():
         raise JobError(f"'{rubric.name}' is a built-in metric. Add --name my_{rubric.name}.")
-    shelf = _open(library)
-    _report(shelf, *shelf.add(rubric, message), as_json)
+    rubrics = _open(library)
+    _report(rubrics, *rubrics.add(rubric, message), as_json)
 
 
 @app.command()
@@ -136,15 +136,15 @@ def diff(
     as_json: JsonFlag = False,
 ) -> None:
     """Show what changed between two versions."""
-    shelf = _open(library)
+    rubrics = _open(library)
     name, numbers = _name_and_numbers(name, versions or [])
     if len(numbers) > 2:
         raise JobError(f"Give two versions at most, such as: steelyard metrics diff {name} 1 2")
     if numbers:
-        old = shelf.version(name, numbers[0])
-        new = shelf.version(name, numbers[1] if len(numbers) == 2 else None)
+        old = rubrics.version(name, numbers[0])
+        new = rubrics.version(name, numbers[1] if len(numbers) == 2 else None)
     else:
-        last_two = shelf.history(name)[-2:]
+        last_two = rubrics.history(name)[-2:]
         old, new = last_two[0], last_two[-1]
     lines = difflib.unified_diff(
         _lines(old), _lines(new), old.reference, new.reference, lineterm=""
@@ -168,10 +168,10 @@ def restore(
     name, numbers = _name_and_numbers(name, [version] if version else [])
     if len(numbers) != 1:
         raise JobError(f"Give one version to restore, such as: steelyard metrics restore {name} 1")
-    shelf = _open(library)
-    earlier = shelf.version(name, numbers[0])
-    stored = shelf.add(earlier.rubric, message or f"Restore version {earlier.number}")
-    _report(shelf, *stored, as_json)
+    rubrics = _open(library)
+    earlier = rubrics.version(name, numbers[0])
+    stored = rubrics.add(earlier.rubric, message or f"Restore version {earlier.number}")
+    _report(rubrics, *stored, as_json)
 
 
 def _open(library: str | None) -> "Library":

@@ -1,4 +1,4 @@
-"""The job: one evaluation, whichever door it came through and whichever runner does it."""
+"""The job: one evaluation, however it was given and whichever runner does it."""
 
 import codecs
 import os

@@ -236,7 +236,7 @@ def test_rows_that_will_fail_are_counted():
         (QA, "--scenario rag", "--map context=COLUMN"),
         (QA, "--scenario qna", "Did you mean 'qa'"),
         (QA, "--judge openai", "openai:MODEL"),
-        (QA, "--judge acme:big", "judge.provider"),
+        (QA, "--judge acme:big", "Unknown provider 'acme'"),
         (QA, "--judge-url http://127.0.0.1:8000", "needs a hosted judge"),
         (QA, "--job data.jsonl --force", "must end in .yaml"),
     ],

@@ -182,11 +182,16 @@ def test_samples_are_averaged_and_a_metric_may_have_its_own_judge(server, tmp_pa
     strict = TONE | {"name": "strict", "judge": server.judge(model="other")}
     result = evaluate(graded_rows(1), tmp_path, [TONE, strict], judge=server.judge(samples=4))
     assert (scores(result), scores(result, "strict")) == ([3.25], [1])
-    assert result.summary["usage"] == {
+    usage = result.summary["usage"]
+    by_model = {name: own["calls"] for name, own in usage.pop("by_model").items()}
+    assert by_model == {"openai:judge": 4, "openai:other": 1}
+    assert usage == {
         "calls": 5,
         "reused": 0,
         "input_tokens": sum(call.tokens - 40 for call in server.calls),
         "output_tokens": 200,
+        "cached_tokens": 0,
+        "by_variant": {},
         "cost": None,
     }
     assert json.loads(json.dumps(result.summary, allow_nan=False))["status"] == "passed"

@@ -29,3 +29,8 @@ def in_turn(*answers):
     """An answer for the loopback judge: these in order, and the last from then on."""
     left = list(answers)
     return lambda call: left.pop(0) if len(left) > 1 else left[0]
+
+
+def notes(result):
+    """Each note's message, by its kind."""
+    return {note["kind"]: note["message"] for note in result.summary["notes"]}

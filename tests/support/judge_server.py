@@ -1,4 +1,4 @@
-"""A loopback server that speaks OpenAI's, Azure's and Gemini's protocols, with quota and faults."""
+"""A loopback server that speaks the hosted providers' protocols, with a quota and faults."""
 
 import asyncio
 import json
@@ -26,9 +26,14 @@ class Call:
         return "contents" in self.body
 
     @property
+    def is_anthropic(self):
+        return self.path.endswith("/messages")
+
+    @property
     def prompt(self):
         if not self.is_gemini:
-            return "\n\n".join(message["content"] for message in self.body["messages"])
+            texts = [self.body.get("system"), *(turn["content"] for turn in self.body["messages"])]
+            return "\n\n".join(text for text in texts if text is not None)
         turns = [self.body.get("systemInstruction"), *self.body["contents"]]
         return "\n\n".join(part["text"] for turn in turns if turn for part in turn["parts"])
 
@@ -36,15 +41,18 @@ class Call:
     def schema(self):
         if self.is_gemini:
             return self.body.get("generationConfig", {}).get("responseJsonSchema")
+        if self.is_anthropic:
+            return self.body.get("output_config", {}).get("format", {}).get("schema")
         return self.body.get("response_format", {}).get("json_schema", {}).get("schema")
 
 
 @dataclass
 class Text:
-    """A reply, with OpenAI's or Gemini's reason for its end."""
+    """A reply, with the provider's reason for its end, and keys to lay over its body."""
 
     text: str
     finish: str | None = None
+    more: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -58,6 +66,7 @@ class Http:
 
 RESET = object()
 HANG = object()
+DRIP = object()
 
 
 def error(status, code, message="No."):
@@ -81,7 +90,7 @@ def usual_answer(call):
 
 
 class JudgeServer:
-    """`answer` takes a `Call`, and gives a score, a reply's text, `Text`, `Http`, RESET or HANG."""
+    """`answer` takes a `Call`, and gives a score, a reply's text, `Text`, `Http` or a fault."""
 
     def __init__(self, answer=usual_answer, latency=0.0, rpm=None, tpm=None, window=5.0):
         self.answer, self.latency = answer, latency
@@ -145,9 +154,16 @@ class JudgeServer:
         if isinstance(answer, str):
             answer = Text(answer)
         if isinstance(answer, Text):
-            answer = Http(200, (_gemini if call.is_gemini else _openai)(answer, given, written))
+            body = _gemini if call.is_gemini else _anthropic if call.is_anthropic else _openai
+            answer = Http(200, body(answer, given, written) | answer.more)
         call.status = getattr(answer, "status", None)
         await asyncio.sleep(3600 if answer is HANG else self.latency)
+        if answer is DRIP:
+            dripping = web.StreamResponse(headers={"Content-Type": "application/json"})
+            await dripping.prepare(request)
+            while True:
+                await dripping.write(b" ")
+                await asyncio.sleep(0.05)
         if answer is RESET:
             request.transport.abort()
             return web.Response()
@@ -193,4 +209,17 @@ def _gemini(reply, given, written):
     return {
         "candidates": [{"content": content, "finishReason": reply.finish or "STOP"}],
         "usageMetadata": {"promptTokenCount": given, "candidatesTokenCount": written},
+    }
+
+
+def _anthropic(reply, given, written):
+    thinking = {"type": "thinking", "thinking": "Perhaps score: 1", "signature": "c2ln"}
+    return {
+        "id": "msg_1",
+        "type": "message",
+        "role": "assistant",
+        "model": "judge",
+        "content": [thinking, {"type": "text", "text": reply.text}],
+        "stop_reason": reply.finish or "end_turn",
+        "usage": {"input_tokens": given, "output_tokens": written},
     }

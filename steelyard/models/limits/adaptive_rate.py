@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 _HISTORY_SECONDS = 20.0
 # A stray 429 says nothing about our rate. This many among the latest calls do.
-_LATEST_CALLS, _REFUSALS_TO_CUT = 20, 4
+_LATEST_CALLS, _REFUSALS_TO_CUT = 20, 3
 _REFUSALS_TO_PAUSE = 3
 _USUAL_PAUSE = 1.0
 _HEADROOM = 0.9
@@ -29,6 +29,7 @@ _USUAL_CROWDED_SHARE = 0.25
 _CALLS_FOR_A_SHARE = 100
 _STANDARD_ERRORS = 3.5
 _UNLIKELY = 2e-6
+_LUCK = 0.002
 # So many cuts, down to this part of the first, would have ended the refusals of a true limit.
 _CUTS_IN_VAIN, _DECLINE_IN_VAIN = 6, 0.4
 # Several workers at a true limit draw up to this share, so a smaller one takes twice the decline.
@@ -60,7 +61,7 @@ class AdaptiveRateLimit:
         self._cut_at = -math.inf
         self._cut_to = math.inf
         self._falling_cuts: list[_Cut] = []
-        self._first_refused = sys.maxsize
+        self._first_refused, self._refusals = sys.maxsize, 0
         self._tolerated_share = self._crowded_until = 0.0
 
     def rate(self, now: float) -> float:
@@ -77,6 +78,7 @@ class AdaptiveRateLimit:
 
     def refused(self, call: SentCall, now: float, retry_after: float | None) -> None:
         call.refused = True
+        self._refusals += 1
         if self._first_refused == sys.maxsize and call.number < _FIRST_CALLS:
             self._tolerate(_USUAL_CROWDED_SHARE, now)
         self._first_refused = min(call.number, self._first_refused)
@@ -92,8 +94,17 @@ class AdaptiveRateLimit:
             self.paused_until = max(self.paused_until, now + (retry_after or _USUAL_PAUSE))
         # Calls sent before a cut tell of the rate before it.
         fresh = sum(sent.refused for sent in latest[:_LATEST_CALLS] if sent.at > self._cut_at)
-        if fresh >= _REFUSALS_TO_CUT or (is_shut and fresh):
+        if not is_shut and self._has_always_refused_some(call):
+            self._tolerate(_USUAL_CROWDED_SHARE, now)
+        elif fresh >= _REFUSALS_TO_CUT or (is_shut and fresh):
             self._cut(now, latest)
+
+    def _has_always_refused_some(self, call: SentCall) -> bool:
+        """Whether the calls before the first refusal were few enough to have passed by luck."""
+        calls = call.number - self._first_refused
+        if self._cut_at > -math.inf or calls < _LATEST_CALLS or self._tolerated_share:
+            return False
+        return (1 - (self._refusals - 1) / calls) ** self._first_refused > _LUCK
 
     def _is_chance(self, latest: list[SentCall], in_a_row: int) -> bool:
         share, expected = self._tolerated_share, self._tolerated_share * len(latest)

@@ -17,7 +17,7 @@ class Budget:
         self._reservations: list[float] = []
         self._queue = asyncio.Lock()
         self._spent_by_others = 0.0
-        self._others_are_calling = False
+        self._others_are_calling, self._workers = False, 1
         self._allowed = math.inf if total is None else 0.0
         self._is_news_fresh = False
 
@@ -32,6 +32,7 @@ class Budget:
         own = self.spent + self.reserved
         left = self._total - spent - reserved - own
         self._spent_by_others, self._others_are_calling = spent, reserved > 0
+        self._workers = workers
         self._allowed = own + left / (2 * workers)
         self._is_news_fresh = True
 
@@ -43,7 +44,8 @@ class Budget:
             while self.spent + self.reserved + most > self._allowed:
                 if not (self._reservations or self._others_are_calling):
                     spent = self._spent_by_others + self.spent
-                    if spent + usual > self._total:
+                    # Each of the others may be about to send one too.
+                    if spent + usual * self._workers > self._total:
                         raise RunError(
                             f"The budget of {self._total:g} is used up: {spent:.4g} is spent, and "
                             f"the next call would cost about {usual:.2g}. "

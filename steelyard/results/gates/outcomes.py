@@ -47,7 +47,7 @@ def apply_gates(gates: Sequence[Gate], summary: Summary, folder: RunFolder) -> l
         for target in targets(gate.metric, summary["metrics"], generators) or [Target(gate.metric)]
     ]
     baselines = [check.baseline() for check in checks]
-    outcomes = []
+    outcomes: list[Outcome] = []
     for check, baseline in zip(checks, baselines, strict=True):
         outcomes += check.outcomes(baseline)
         outcomes += check.missing_slices([baseline, *baselines])
@@ -149,7 +149,7 @@ class _GateCheck(NamedTuple):
         reading = read(self.run.summary, self.target, statistic, where)
         earlier = baseline.run
         before = read(earlier.summary, self.target, statistic, where) if earlier else Reading()
-        facts = {"statistic": statistic, "baseline": baseline.run_dir}
+        facts: dict[str, Any] = {"statistic": statistic, "baseline": baseline.run_dir}
         facts |= {"baseline_value": before.value} | ({"pinned": True} if self.gate.baseline else {})
 
         def outcome(passed: bool, text: str, **more: Any) -> Outcome:

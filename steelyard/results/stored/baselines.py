@@ -186,7 +186,7 @@ def _metric_of(target: str, run: StoredRun) -> str:
 
 def _settings(run: StoredRun, metric: str) -> str | None:
     own = run.record.metrics.get(metric)
-    return own and (own.logic_hash or own.signature)
+    return (own.logic_hash or own.signature) if own else None
 
 
 def _marks_folder(run: StoredRun, metric: str) -> Location:

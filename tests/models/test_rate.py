@@ -1,0 +1,68 @@
+"""Pacing, the learned rate and leases, on the driven clock."""
+
+import asyncio
+import random
+
+import pytest
+
+from steelyard.core.errors import RunError
+from tests.support.driven import at_random, sliding_window, token_bucket
+
+
+@pytest.mark.parametrize("seconds", [6, 28, 32, 80])
+def test_slow_replies_use_the_quota(simulation, seconds):
+    simulation.model.latency = lambda: random.uniform(0.9, 1.1) * seconds
+    model = simulation.run(9000, rpm=3000, concurrency=5000)
+    assert model.answers_a_minute() >= 2700
+    assert len(model.calls) == 9000
+
+
+def test_a_server_that_queues_is_spared(simulation):
+    simulation.model.slots, simulation.model.latency = asyncio.Semaphore(8), 4
+    model = simulation.run(2000)
+    assert not simulation.failures
+    assert model.share("abandoned") < 0.02
+    assert model.answers_a_minute() > 0.9 * 8 * 60 / 4
+
+
+@pytest.mark.parametrize(("share", "answers"), [(0.05, 2600), (0.1, 2400), (0.2, 2000)])
+def test_random_refusals_do_not_collapse_the_rate(simulation, share, answers):
+    simulation.model.admits = at_random(share)
+    assert simulation.run(6000, rpm=3000).answers_a_minute() >= answers
+    assert not simulation.failures
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+@pytest.mark.parametrize("limit", [{}, {"rpm": 6000}])
+@pytest.mark.parametrize("server", [sliding_window, lambda rpm: token_bucket(rpm, 40)])
+def test_a_true_limit_is_learned(simulation, workers, limit, server):
+    simulation.model.admits = server(1200)
+    model = simulation.run(3600, workers, **limit)
+    assert model.answers_a_minute() >= 0.86 * 1200
+    assert model.share("refused") <= (0.04 if workers == 1 else 0.12)
+
+
+@pytest.mark.parametrize("workers", [1, 3, 8])
+def test_workers_share_one_quota(simulation, workers):
+    simulation.model.admits = sliding_window(600)
+    model = simulation.run(600, workers, rpm=600, concurrency=16)
+    assert model.share("refused") == 0
+    assert model.answers_a_minute() >= 0.9 * 600
+
+
+def test_tokens_are_paced_by_what_replies_were_billed(simulation):
+    assert 0.9 * 500 <= simulation.run(1500, tpm=60_000).answers_a_minute() <= 1.02 * 500
+
+
+def test_a_daily_quota_ends_the_run_at_once(simulation):
+    simulation.model.admits, simulation.model.retry_after = lambda now: now < 10, 86_400
+    with pytest.raises(RunError, match=r"1 day.*Come back after 2027-01-16"):
+        simulation.run(1000, rpm=600)
+    assert simulation.seconds < 12
+    assert not simulation.failures
+
+
+def test_a_short_outage_is_waited_for(simulation):
+    simulation.model.admits = lambda now: not 10 < now < 300
+    simulation.run(300, rpm=600)
+    assert list(simulation.outcomes.values()) == [4] * 300
