@@ -25,6 +25,7 @@ setup(
         "duckdb>=2",
         "fsspec>=2026.9",
         "gcsfs>=2026.9",
+        "icu4py>=1.2",
         "jinja2>=3.1",
         # A later LLVM may refuse the stored IR of the text kernels.
         "llvmlite>=0.50,<0.51",

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import steelyard
 from steelyard.cli.metrics import app
+from steelyard.core.conversation.turns import ToolCall
 from steelyard.metrics import catalogue
 from steelyard.metrics.agents import tool_calls
 from steelyard.models.calls import Reply
@@ -60,7 +61,7 @@ def test_the_job_of_built_in_metrics(server):
 def test_the_forms_of_a_call_read_the_same():
     lines = blocks("metrics.md", "json")[0].splitlines()
     calls = [tool_calls.expected("reference", json.loads(line)) for line in lines]
-    assert calls == [[tool_calls.ToolCall("book", {"seat": 4})]] * 4
+    assert calls == [[ToolCall("book", {"seat": 4})]] * 4
 
 
 def test_the_job_of_own_metrics(server):

@@ -30,7 +30,7 @@ def plan(
 
     from steelyard.pipeline import opening
     from steelyard.pipeline import plan as planning
-    from steelyard.pipeline.estimate import estimate
+    from steelyard.pipeline.estimate import ROWS_TRIED, estimate
     from steelyard.pipeline.runners.base import quiet_beam
     from steelyard.pipeline.runners.choice import choose_runner
     from steelyard.pipeline.runners.options import BeamOptions
@@ -45,6 +45,11 @@ def plan(
         if run_id:
             opening.choose_run(planned.checked, run_id)
         expected = estimate(planned)
+    is_part = f" (Among the first {ROWS_TRIED:,} rows or so.)" * (expected.rows > ROWS_TRIED)
+    for note in expected.notes:
+        say(f"Note: {note['message']}{is_part}")
+    for failure in expected.failures:
+        say(failure)
     if job.budget is not None and (expected.cost or 0) > job.budget:
         say(f"The budget of {job.budget:g} would stop the run before its end.")
     if as_json:
@@ -68,7 +73,11 @@ def _lines(expected: "Estimate") -> Iterator[str]:
     yield f"Tokens:  about {expected.input_tokens:,} in and {expected.output_tokens:,} out"
     cost, seconds = expected.cost, expected.seconds
     yield f"Cost:    {'unknown without price' if cost is None else f'about {number(cost)}'}"
+    if expected.cost_with_batch:
+        with_batch, without = number(expected.cost_with_batch), number(expected.cost_without_batch)
+        yield f"         {with_batch} with batch: true, and {without} without"
     time = "unknown without rpm or tpm" if seconds is None else timedelta(seconds=round(seconds))
     yield f"Time:    {time}"
-    if expected.sample_prompt:
-        yield f"\nA sample prompt:\n\n{expected.sample_prompt}"
+    for name, prompts in expected.prompts.items():
+        for prompt in prompts:
+            yield f"\n=== What '{name}' sends for the first row ===\n\n{prompt}"

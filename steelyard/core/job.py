@@ -39,6 +39,8 @@ class Dataset(Settings):
     limit: int | None = Field(None, gt=0)
     sample: int | None = Field(None, gt=0)
     seed: int = Field(0, ge=0)
+    lists: Names = []
+    keep_thinking: bool = False
 
     @model_validator(mode="before")
     @classmethod

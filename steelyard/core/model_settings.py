@@ -16,6 +16,7 @@ OPERATIONAL = frozenset(
         "tpm",
         "price",
         "service_tier",
+        "batch",
         "retry_timeout",
         "timeout",
         "concurrency",
@@ -51,6 +52,7 @@ class Model(Settings):
     extra_body: dict[str, Any] = {}
 
     service_tier: str | None = None
+    batch: bool = False
     rpm: float | None = Field(None, gt=0)
     tpm: float | None = Field(None, gt=0)
     price: Price | None = None

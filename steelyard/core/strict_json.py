@@ -1,6 +1,7 @@
 """Any Python value as strict JSON: what DataFrames, Parquet and `json.dumps` hold is not."""
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,8 @@ def _convert(value: Any) -> Any:
     for plain in (str, int, float):
         if isinstance(value, plain):
             return plain(value)
+    if isinstance(value, os.PathLike) or type(value).__module__.partition(".")[0] == "pandas":
+        return str(value)  # Such as a Period or an Interval, as it is printed.
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
 
 

@@ -1,14 +1,14 @@
-"""How a row's values are found, and what they are as text."""
+"""How a row's values are found."""
 
 import functools
 import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from steelyard.core import chat
+from steelyard.core.paths import follow
 from steelyard.core.scores import FailureKind, RowError
 
 Row = dict[str, Any]
@@ -18,6 +18,23 @@ ALIASES = {
     "response": ("answer", "prediction"),
     "reference": ("ground_truth",),
 }
+
+LATER_ALIASES = {
+    "prompt": ("user_input", "gen_ai.input.messages.prompt"),
+    "response": ("actual_output", "gen_ai.output.messages.response"),
+    "reference": ("expected_output", "ground_truths", "truth"),
+    "context": (
+        "contexts",
+        "retrieved_contexts",
+        "retrieval_context",
+        "gen_ai.retrieval.documents",
+    ),
+    "retrieved_ids": ("retrieved_context_ids",),
+    "relevant_ids": ("reference_context_ids",),
+    "criteria": ("rubrics",),
+    "messages": ("conversation", "conversations"),
+}
+"""These rank below `ALIASES` and feed no optional field, so that older jobs do not change."""
 
 # An empty answer is a bad answer, but an empty question or reference is a gap in the data.
 NEVER_BLANK = frozenset({"prompt", "reference", "context", "source"})
@@ -37,7 +54,7 @@ def spellings(column: str, keys: Iterable[str]) -> list[str]:
     )
 
 
-def column_values(rows: list[Row], column: str, keys: Iterable[str]) -> list[Any]:
+def column_values(rows: list[Row], column: str, keys: Collection[str]) -> list[Any]:
     """Each row's value of a column or dotted path, or None. `keys` are all the rows' keys."""
     names = spellings(column, keys)
     if len(names) == 1:
@@ -45,24 +62,17 @@ def column_values(rows: list[Row], column: str, keys: Iterable[str]) -> list[Any
         values = [row.get(name) for row in rows]
     else:
         values = [next((row[name] for name in names if name in row), None) for row in rows]
-    first, dot, path = column.partition(".")
-    if not dot:
-        return values
-    steps = path.split(".")
-    return [
-        functools.reduce(_step, steps, outer) if value is None else value
-        for value, outer in zip(values, column_values(rows, first, keys), strict=True)
-    ]
-
-
-def _step(value: Any, step: str) -> Any:
-    if isinstance(value, dict):
-        return value.get(step)
-    if step in chat.TURNS and chat.is_conversation(value):
-        return chat.turn(value, step)
-    if isinstance(value, list) and re.fullmatch(r"-?\d+", step):
-        return value[int(step)] if -len(value) <= int(step) < len(value) else None
-    return None
+    # A column's own name may hold dots, so each dot may be the one at which the path starts.
+    for dot in reversed([at for at, mark in enumerate(column) if mark == "."]):
+        if outer := spellings(column[:dot], keys):
+            steps = column[dot + 1 :].split(".")
+            values = [
+                follow(next((row[name] for name in outer if name in row), None), steps)
+                if value is None
+                else value
+                for value, row in zip(values, rows, strict=True)
+            ]
+    return values
 
 
 def nesting(value: Any) -> int:
@@ -93,39 +103,8 @@ def missing(field: str) -> RowError:
     return RowError(FailureKind.MISSING_INPUT, f"The row has no value for '{field}'.")
 
 
-def as_text(field: str, value: Any) -> str:
-    """A value as one text to score. A number is its digits, and a chat message what it says."""
-    if is_missing(field, value):
-        raise missing(field)
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bool | int | float):
-        return as_label(value)
-    if chat.is_conversation(value) and len(value) == 1:
-        value = value[0]
-    if chat.is_message(value) and (text := chat.message_text(value)) is not None:
-        return text
-    found = "a list" if isinstance(value, list) else "an object"
-    raise RowError(
-        FailureKind.INVALID_INPUT,
-        f"'{field}' is {found}, not text. A dotted path in dataset.columns reaches inside it.",
-    )
-
-
 def as_label(value: Any) -> str:
     """Any value as a name, such as a slice's. One gap makes pandas write 42 as 42.0."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def for_prompt(value: Any) -> str:
-    """Any value as a model should read it: a conversation by turns, passages by paragraphs."""
-    if chat.is_conversation(value):
-        return "\n".join(f"{message['role']}: {for_prompt(message)}" for message in value)
-    if chat.is_message(value) and not value.get("tool_calls"):
-        text = chat.message_text(value)
-        return as_label(value) if text is None else text
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return "\n\n".join(value)
-    return as_label(value)

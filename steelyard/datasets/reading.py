@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from steelyard.core.batch import Batch, Part
-from steelyard.core.notes import Notes
+from steelyard.core import strict_json
+from steelyard.core.batch import Batch, FieldRules, Part
+from steelyard.core.literals import from_literal
+from steelyard.core.notes import Notes, note
 from steelyard.core.scores import Failure, Failures
-from steelyard.core.values import Row, column_values
+from steelyard.core.values import Row, column_values, spellings
 from steelyard.datasets.source import Block, Split
 
 MAX_BATCH_BYTES = 6 << 20
@@ -38,11 +40,14 @@ class _PendingBatch:
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads chunks as batches. Its fields are part of a run's layout."""
+    """Reads chunks as batches."""
 
     columns: Mapping[str, str]
     id_column: str | None
     batch_rows: int
+    rules: FieldRules = field(default_factory=FieldRules)
+    lists: Sequence[str] = ()
+    """Columns whose cells spell lists."""
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
         """A chunk's batches: at least one, so that even an empty chunk is seen to be done."""
@@ -93,7 +98,36 @@ class Reader:
         for split in unchecked:
             split.check_unchanged()
         rows, ids, lines = pending.rows, pending.ids, pending.lines
-        return Batch(rows, ids, self.columns, pending.unreadable, lines, part, notes=pending.notes)
+        batch = Batch(
+            rows,
+            ids,
+            self.columns,
+            pending.unreadable,
+            lines,
+            part,
+            notes=pending.notes,
+            rules=self.rules,
+        )
+        with batch.notes.collecting():
+            for column in self.lists:
+                _read_lists(batch, column)
+        return batch
+
+
+def _read_lists(batch: Batch, column: str) -> None:
+    assert batch.lines is not None
+    for key in spellings(column, batch.keys):
+        for index, row in enumerate(batch.rows):
+            if not (isinstance(cell := row.get(key), str) and cell.lstrip().startswith("[")):
+                continue
+            if isinstance(listed := from_literal(cell), list):
+                row[key] = listed
+                batch.lines[index] = strict_json.encode(row)
+            else:
+                message = (
+                    f"'{key}' starts with [ but is no list in {{rows}}, and stayed one text there."
+                )
+                note("not_a_list", message, rows=[index], example=cell)
 
 
 def _chosen_blocks(chunk: Chunk) -> Iterator[tuple[Split, Block]]:

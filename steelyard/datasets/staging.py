@@ -18,7 +18,10 @@ def stage(dataset: Any, prefix: Location) -> Location:
         try:
             lines.append(strict_json.encode(row) + b"\n")
         except (TypeError, RecursionError) as error:
-            raise JobError(f"Row {number} of the dataset cannot be stored: {error}.") from None
+            where = "".join(f", in the column {name!r}," for name in _unstorable(row)[:1])
+            raise JobError(
+                f"Row {number} of the dataset{where} cannot be stored: {error}."
+            ) from None
     data = b"".join(lines)
     staged = (
         prefix / SHARED_FOLDER / "inputs" / hashlib.sha256(data).hexdigest()[:32] / "rows.jsonl"
@@ -26,6 +29,16 @@ def stage(dataset: Any, prefix: Location) -> Location:
     if not staged.exists():
         staged.write(data)
     return staged
+
+
+def _unstorable(row: Any) -> list[Any]:
+    names = []
+    for name, value in row.items() if isinstance(row, Mapping) else ():
+        try:
+            strict_json.encode(value)
+        except (TypeError, RecursionError):
+            names.append(name)
+    return names
 
 
 def rows_of(dataset: Any) -> Iterator[Any]:

@@ -3,16 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from steelyard.core.activity import running
-from steelyard.core.batch import BASELINE, Batch, Inputs
+from steelyard.core.batch import BASELINE, Batch
+from steelyard.core.inputs import Inputs
 from steelyard.core.model_settings import Judge
-from steelyard.core.notes import current_row
+from steelyard.core.notes import current_row, note
 from steelyard.core.scores import Failure, RowError, Score, Scores
 from steelyard.core.settings import Settings, digest
 from steelyard.core.values import Row, is_missing, missing
@@ -52,6 +53,11 @@ class Traits:
 
 
 class Metric(Settings):
+    reads_as_given: ClassVar[bool] = False
+    """Whether it gets values exactly as they were read, thinking and all."""
+    takes_later_aliases: ClassVar[bool] = False
+    """Whether `LATER_ALIASES` feed its optional fields too."""
+
     name: str = Field(min_length=1)
     type: str
     columns: dict[str, str] = {}
@@ -98,22 +104,44 @@ class Metric(Settings):
     def rows(self, inputs: Inputs) -> list[Row | Failure]:
         """Each row's values of this metric's fields, or why it cannot be scored."""
         traits = self.traits
-        columns = {name: inputs.values(name) for name in traits.fields_read}
+        withheld = set() if self.takes_later_aliases else inputs.rules.required_only
+        needed = {*traits.fields, *traits.fallbacks.values()}
+        columns = {
+            name: inputs.values(name)
+            for name in traits.fields_read
+            if name in needed or self.columns.get(name) or name not in withheld
+        }
         if {"prompt", BASELINE} <= columns.keys():
             columns["prompt"] = inputs.prompts_of_pairs()
         lost = inputs.lost(traits.fields)
-        return [lost.get(index) or _row_at(index, columns, traits) for index in range(len(inputs))]
+        return [lost.get(i) or self._row_at(i, columns, traits, inputs) for i in range(len(inputs))]
 
+    def inputs(self, batch: Batch) -> Inputs:
+        return Inputs(batch, self.columns, self.variant, self.reads_as_given)
 
-def _row_at(index: int, columns: Mapping[str, list[Any]], traits: Traits) -> Row | Failure:
-    row = {name: values[index] for name, values in columns.items()}
-    row = {name: value for name, value in row.items() if not is_missing(name, value)}
-    for name in traits.fields:
-        if name not in row:
-            if traits.fallbacks.get(name) not in row:
+    def _row_at(
+        self, index: int, columns: Mapping[str, list[Any]], traits: Traits, inputs: Inputs
+    ) -> Row | Failure:
+        row = {name: values[index] for name, values in columns.items()}
+        row = {name: value for name, value in row.items() if not is_missing(name, value)}
+        for name in traits.fields:
+            if name in row:
+                continue
+            stand_in = traits.fallbacks.get(name)
+            if stand_in not in row or (self.is_built_in and inputs.has_field(name, index)):
                 return missing(name).failure
-            row[name] = row.pop(traits.fallbacks[name])
-    return row
+            row[name] = row.pop(stand_in)
+            note(
+                "fallback",
+                f"'{self.name}' took {stand_in} in place of {name} for {{rows}} without one. If a "
+                f"column holds it, map it: --map {name}=COLUMN.",
+                rows=[index],
+            )
+        return row
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.type not in ("pointwise", "pairwise", "prompty", "python")
 
 
 class ComputedMetric(Metric):
@@ -133,8 +161,8 @@ def with_computed(batch: Batch, metrics: Sequence[ComputedMetric]) -> Batch:
     views: dict[Any, Inputs] = {}
     with batch.notes.collecting():
         for metric in metrics:
-            view = (metric.variant, *sorted(metric.columns.items()))
-            inputs = views.setdefault(view, Inputs(batch, metric.columns, metric.variant))
+            view = (metric.variant, metric.reads_as_given, *sorted(metric.columns.items()))
+            inputs = views.setdefault(view, metric.inputs(batch))
             with running(f"the metric '{metric.name}'"):
                 scores[metric.name] = metric.score(inputs)
     return replace(batch, scores=scores)

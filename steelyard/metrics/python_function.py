@@ -18,8 +18,8 @@ from pydantic import (
     model_validator,
 )
 
-from steelyard.core.batch import Inputs
 from steelyard.core.errors import alternatives
+from steelyard.core.inputs import Inputs
 from steelyard.core.scores import Failure, FailureKind, RowError, Score, Scores
 from steelyard.core.settings import digest
 from steelyard.core.values import Row, as_label
@@ -35,6 +35,7 @@ _NO_PART_OF_A_SCORE = ("folder", "description", "timeout", "concurrency")
 
 class PythonMetric(ComputedMetric):
     model_config = ConfigDict(arbitrary_types_allowed=True)
+    reads_as_given = True
 
     folder: str = "."
     """Where the function's module is. It stands first, since loading the function needs it."""

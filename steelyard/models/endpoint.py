@@ -116,7 +116,9 @@ class Endpoint:
                 retries = retries or Retries(clock.now())
                 await self.outage.check(error, call.last_sent, retries, retry_timeout, probe)
                 left = retries.since + retry_timeout - clock.now()
-                await asyncio.sleep(min(backoff(retries.attempts, error.retry_after), left))
+                # While others get through, the limiter's pace is enough.
+                attempts = 0 if is_throttled and not self.outage.waiting_for else retries.attempts
+                await asyncio.sleep(min(backoff(attempts, error.retry_after), left))
 
     async def _probe(self, failing: ModelCall) -> bool:
         limit = OutputLimit(_PROBE_TOKENS, may_guess=False)

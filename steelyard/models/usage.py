@@ -12,6 +12,8 @@ from steelyard.storage.launch import ModelUsage
 # OpenAI and Anthropic both bill a write to their prompt cache at 1.25 times the input price.
 _CACHE_WRITE_PREMIUM = 0.25
 _MOST_VERSIONS = 20
+BATCH_SHARE = 0.5
+"""Of the usual price, for a reply from the batch API."""
 
 
 def cost_of(reply: Reply, price: Price | None) -> float:

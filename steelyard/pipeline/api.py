@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from steelyard.core.job import Job, MetricChoice
+from steelyard.core.job import Dataset, Job, MetricChoice
 from steelyard.core.model_settings import model_block
 from steelyard.datasets.staging import stage
 from steelyard.pipeline.job_file import build_job, read_job_file
@@ -16,7 +16,7 @@ from steelyard.storage.location import Location
 
 Path = str | os.PathLike[str]
 
-_DATASET_KEYS = {"columns", "id", "slices", "cluster", "encoding", "limit", "sample", "seed"}
+_DATASET_KEYS = Dataset.model_fields.keys() - {"uris", "format"}
 
 
 def evaluate(

@@ -1,19 +1,28 @@
 """Which column holds each field, resolved from a preview of the data before any work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from steelyard.core import chat
-from steelyard.core.batch import BASELINE, RESPONSE
+from steelyard.core.batch import BASELINE, RESPONSE, FieldRules
+from steelyard.core.conversation.views import TURNS
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Dataset
-from steelyard.core.values import ALIASES, Row, column_values, plain_name, spellings
+from steelyard.core.notes import note
+from steelyard.core.values import ALIASES, LATER_ALIASES, Row, column_values, plain_name, spellings
 from steelyard.datasets.source import Preview
+from steelyard.metrics.agents.trajectory import PREDICTED, REFERENCE
 from steelyard.metrics.base import Metric
 from steelyard.scoring.generation import Generator
 from steelyard.scoring.suite import MetricSuite
 
-_CHAT_COLUMN = "messages"
+_IN_MESSAGES = {name: f"messages.{name}" for name in TURNS}
+_LATER_IN_MESSAGES = {"context": "messages.context", PREDICTED: "messages"}
+_OPPOSITES = {
+    RESPONSE: "reference",
+    BASELINE: RESPONSE,
+    PREDICTED: REFERENCE,
+    "retrieved_ids": "relevant_ids",
+}
 
 
 @dataclass(frozen=True)
@@ -21,12 +30,18 @@ class Columns:
     mapping: dict[str, str]
     id: str | None
     aliases: list[str]
+    rules: FieldRules
 
 
 def expected_columns(dataset: Dataset, suite: MetricSuite) -> set[str]:
     """The names by which a spreadsheet's header is told from a title above it."""
     fields = {m.columns.get(name, name) for m in suite.everything for name in m.traits.fields}
-    aliases = {alias for field in fields for alias in ALIASES.get(field, ())}
+    aliases = {
+        alias
+        for field in fields
+        for known in (ALIASES, LATER_ALIASES)
+        for alias in known.get(field, ())
+    }
     return {*fields, *aliases, *dataset.columns.values(), *dataset.slices, dataset.id or "id"}
 
 
@@ -45,16 +60,27 @@ class DatasetColumns:
         """Whether any row searched has the column. A log may leave it out of many early rows."""
         if self.in_preview(column):
             return True
-        if "." in column:
+        if "." in column and self._has_start_of(column):
             return any(_holds(rows, column) for rows in self._preview.further_rows())
+        return bool(spellings(column, self._all_keys()))
+
+    def _has_start_of(self, path: str) -> bool:
+        starts = (path[:at] for at, mark in enumerate(path) if mark == ".")
+        return any(spellings(start, self._all_keys()) for start in starts)
+
+    def _all_keys(self) -> dict[str, None]:
         if not self._has_searched:
             self._has_searched = True
             for rows in self._preview.further_rows():
                 self.keys |= dict.fromkeys(sorted(set().union(*rows)))
-        return bool(spellings(column, self.keys))
+        return self.keys
 
-    def missing(self, column: str, problem: str) -> JobError:
-        return JobError(f"{problem} {alternatives(column, self.keys, 'columns')}")
+    def missing(self, column: str, problem: str, never: str = "") -> JobError:
+        """`never` is a column that would be no right answer, however near its name."""
+        known = (key for key in self.keys if key != never)
+        return JobError(
+            f"{problem} {alternatives(column, known, 'other ' * (never in self.keys) + 'columns')}"
+        )
 
 
 def _holds(rows: list[Row], column: str) -> bool:
@@ -69,16 +95,22 @@ def resolve_columns(dataset: Dataset, suite: MetricSuite, available: DatasetColu
     named = {f"dataset.columns.{field}": column for field, column in dataset.columns.items()}
     named |= {f"dataset.slices.{index}": column for index, column in enumerate(dataset.slices)}
     named |= {f"dataset.{k}": v for k, v in (("id", dataset.id), ("cluster", dataset.cluster)) if v}
+    named |= {f"dataset.lists.{index}": column for index, column in enumerate(dataset.lists)}
     for setting, column in named.items():
         if not available.has(column):
             raise available.missing(column, f"{setting} names '{column}', which the dataset lacks.")
     suite.check_mapping(dataset.columns)
-    resolver = _FieldResolver(dict(dataset.columns), available, [])
+    resolver = _FieldResolver(dict(dataset.columns), available, [], set(), set())
     for metric in suite.everything:
         resolver.refuse_unfilled(metric)
         resolver.resolve(metric, suite)
+    for metric in suite.everything:
+        resolver.note_doubts(metric, suite)
     id_column = dataset.id or ("id" if available.in_preview("id") else None)
-    return Columns(resolver.mapping, id_column, resolver.aliases)
+    rules = FieldRules(
+        dataset.keep_thinking, frozenset(resolver.present), frozenset(resolver.later)
+    )
+    return Columns(resolver.mapping, id_column, resolver.aliases, rules)
 
 
 @dataclass
@@ -88,6 +120,8 @@ class _FieldResolver:
     mapping: dict[str, str]
     available: DatasetColumns
     aliases: list[str]
+    present: set[str]
+    later: set[str]
 
     def resolve(self, metric: Metric, suite: MetricSuite) -> None:
         traits = metric.traits
@@ -99,7 +133,8 @@ class _FieldResolver:
 
         def is_supplied(name: str, search: bool) -> bool:
             field = metric.columns.get(name, name)
-            return field in made or self._find(field, search)
+            is_needed = name in traits.fields or metric.takes_later_aliases
+            return field in made or self._find(field, search, is_needed)
 
         if RESPONSE in made:
             self._refuse_stored_response(metric)
@@ -110,6 +145,8 @@ class _FieldResolver:
         for name in traits.fields:
             choices = [name, *filter(None, [traits.fallbacks.get(name)])]
             # A stand-in is resolved too, for the rows that lack the field itself.
+            if name in traits.fallbacks and is_supplied(name, search=True):
+                self.present.add(metric.columns.get(name, name))
             previewed = [choice for choice in choices if is_supplied(choice, search=False)]
             if not (
                 previewed
@@ -117,6 +154,30 @@ class _FieldResolver:
                 or any(is_supplied(choice, search=True) for choice in choices)
             ):
                 raise self._missing_field(metric, metric.columns.get(name, name))
+
+    def note_doubts(self, metric: Metric, suite: MetricSuite) -> None:
+        """Note a column that an optional field leaves unused, and one that stands on both sides."""
+        traits = metric.traits
+        for name in () if metric.takes_later_aliases else traits.optional_fields:
+            if name in metric.columns or (name in traits.fallbacks.values() and name in self.later):
+                continue
+            is_read = name in self.mapping or self.available.in_preview(name)
+            unused = [] if is_read else self._later_aliases(name, self.available.in_preview)
+            for column in [self.mapping[name]] if name in self.later else unused[:1]:
+                note(
+                    "unused_column",
+                    f"{_subject(metric)} can also read {name}, but was not given '{column}'. "
+                    f"To give it: --map {name}={column}.",
+                )
+        fields = {name: metric.columns.get(name, name) for name in traits.fields}
+        columns = {name: plain_name(self.mapping.get(own, own)) for name, own in fields.items()}
+        for one, other in () if suite.generators else _OPPOSITES.items():
+            if one in columns and columns[one] == columns.get(other):
+                note(
+                    "same_column",
+                    f"{_subject(metric)} reads '{columns[one]}' as both {one} and {other}, so it "
+                    "compares the column with itself. Map one of them to another.",
+                )
 
     def refuse_unfilled(self, metric: Metric) -> None:
         for text, cure in metric.unfilled().items():
@@ -136,35 +197,46 @@ class _FieldResolver:
                     f"columns: {{{name}: {name}}} for the column."
                 )
 
-    def _find(self, field: str, search: bool) -> bool:
+    def _find(self, field: str, search: bool, is_needed: bool = False) -> bool:
         has = self.available.has if search else self.available.in_preview
         if field in self.mapping or has(field):
             return True
-        candidates = self._aliases(field, has)
-        if (
-            not candidates
-            and field in chat.TURNS
-            and self.available.in_preview(f"{_CHAT_COLUMN}.{field}")
-        ):
-            candidates = [f"{_CHAT_COLUMN}.{field}"]
+        candidates = self._aliases(field, has) or self._in_messages(field, _IN_MESSAGES)
+        if is_later := is_needed and not candidates:
+            candidates = self._later_aliases(field, has)
         if len(candidates) != 1:
             return False
         # The field's own column may yet turn up further down.
         if not self.available.has(field):
             self.mapping[field] = candidates[0]
+            self.later |= {field} if is_later else set()
             self.aliases.append(f"Using the column '{candidates[0]}' as {field}.")
         return True
 
-    def _aliases(self, field: str, has: Callable[[str], bool]) -> list[str]:
+    def _aliases(
+        self, field: str, has: Callable[[str], bool], known: Mapping[str, Sequence[str]] = ALIASES
+    ) -> list[str]:
         taken = set(map(plain_name, self.mapping.values()))
-        return [alias for alias in ALIASES.get(field, ()) if alias not in taken and has(alias)]
+        return [alias for alias in known.get(field, ()) if alias not in taken and has(alias)]
+
+    def _later_aliases(self, field: str, has: Callable[[str], bool]) -> list[str]:
+        found = self._aliases(field, has, LATER_ALIASES)
+        return found or self._in_messages(field, _LATER_IN_MESSAGES)
+
+    def _in_messages(self, field: str, paths: Mapping[str, str]) -> list[str]:
+        return [paths[field]] if field in paths and self.available.in_preview(paths[field]) else []
 
     def _missing_field(self, metric: Metric, field: str) -> JobError:
-        rivals = " and ".join(f"'{alias}'" for alias in self._aliases(field, self.available.has))
+        has = self.available.has
+        rivals = " and ".join(
+            map(repr, self._aliases(field, has) or self._later_aliases(field, has))
+        )
         found = f"both {rivals} could be it" if rivals else "no column has that name"
         fix = f"Say which holds it: --map {field}=COLUMN, or dataset.columns in the job."
         return self.available.missing(
-            field, f"{_subject(metric)} needs '{field}', and {found}. {fix}"
+            field,
+            f"{_subject(metric)} needs '{field}', and {found}. {fix}",
+            _OPPOSITES.get(field, ""),
         )
 
 

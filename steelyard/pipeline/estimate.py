@@ -1,35 +1,36 @@
-"""What a job will take, found by scoring some of its rows with clients that call no model."""
+"""What a job will take, found by rehearsing it on some of its rows."""
 
 import asyncio
+import hashlib
 import itertools
-import json
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
-from steelyard.core.batch import RESPONSE, Batch
-from steelyard.core.model_settings import Model
-from steelyard.core.scores import FailureKind, RowError
+from steelyard.core.batch import Batch
+from steelyard.core.notes import Notes, merged
+from steelyard.core.values import Row
 from steelyard.datasets.chunking import count_rows
-from steelyard.models import cache
-from steelyard.models.calls import Reply, Request, T
+from steelyard.datasets.reading import Chunk
+from steelyard.models.calls import Reply, Request
 from steelyard.models.limits.rate_limiter import QUOTA_USED, Limits
 from steelyard.models.limits.tokens import USUAL_OUTPUT_TOKENS, rough_tokens
 from steelyard.models.providers.function import FunctionModel
 from steelyard.models.providers.registry import provider_of
-from steelyard.models.usage import cost_of
+from steelyard.models.usage import BATCH_SHARE, cost_of
 from steelyard.pipeline.plan import Plan
-from steelyard.scoring.scorer import Scorer
+from steelyard.pipeline.rehearsal import NOT_ASKED, Asked, Rehearsal
+from steelyard.results.aggregation.summary import summarize
+from steelyard.results.aggregation.tally import Tally
 from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.location import Location
-from steelyard.storage.packs import PackStore
 from steelyard.storage.run_folder import SHARED_FOLDER
 
-_ROWS_TRIED = 5000
-_PLACES_TRIED = 20
-_MOST_BYTES_COUNTED = 256 << 20
-_STAND_IN = "[generated text]"
+ROWS_TRIED = 5000
+_MOST_ROWS_REHEARSED = 12_000
+_MOST_BYTES_READ = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -47,37 +48,32 @@ class Estimate:
     """What the quotas allow. None if some model that is called has none."""
     models: dict[str, dict[str, Any]]
     sample_prompt: str | None
-
-
-class _Asked(NamedTuple):
-    model: Model
-    request: Request
-    reuse: cache.Reuse
-
-    @property
-    def unknown_texts(self) -> int:
-        """How many generated texts the real request will hold."""
-        return sum(message.content.count(_STAND_IN) for message in self.request.messages)
+    prompts: dict[str, list[str]]
+    """For each metric and generator, what its model would be sent for the first row."""
+    notes: list[dict[str, Any]]
+    """These and `failures` count among the first `ROWS_TRIED` rows."""
+    failures: list[str]
+    cost_with_batch: float | None
+    """None unless some model has a batch API."""
+    cost_without_batch: float | None
 
 
 @dataclass
-class _RecordingClient:
-    """Records each request. A response is a stand-in, and a verdict ends its row."""
+class _DistinctRows:
+    """A uniform sample of the distinct rows, each with how often it occurs."""
 
-    model: Model
-    reuse: cache.Reuse
-    asked: list[_Asked]
-    generated_fields: set[str]
+    share: float = 1.0
+    rows: dict[float, Row] = field(default_factory=dict)
+    counts: Counter[float] = field(default_factory=Counter)
 
-    async def ask(
-        self, request: Request, read: Callable[[Reply], T], variant: str | None
-    ) -> tuple[Reply, T]:
-        self.asked.append(_Asked(self.model, request, self.reuse))
-        if request.schema:
-            raise RowError(FailureKind.ERROR, "A plan calls no model.")
-        fields = json.dumps(dict.fromkeys(self.generated_fields, _STAND_IN))
-        reply = Reply(fields if isinstance(self.model, FunctionModel) else _STAND_IN)
-        return reply, read(reply)
+    def add(self, row: Row, identity: Any) -> None:
+        digest = hashlib.blake2b(repr(identity).encode(errors="replace"), digest_size=6).digest()
+        if (place := int.from_bytes(digest) / 2**48) < self.share:
+            self.rows.setdefault(place, row)
+            self.counts[place] += 1
+            if len(self.rows) > _MOST_ROWS_REHEARSED:
+                self.share *= 0.75
+                self.rows = {at: own for at, own in self.rows.items() if at < self.share}
 
 
 @dataclass
@@ -90,8 +86,9 @@ class _Load:
     output_tokens: float = 0
     quota_tokens: float = 0
     cost: float = 0
+    """Without the batch API."""
 
-    def add_call(self, asked: _Asked, weight: float) -> None:
+    def add_call(self, asked: Asked, weight: float) -> None:
         model, provider = asked.model, provider_of(asked.model)
         self.calls += weight
         if isinstance(model, FunctionModel):
@@ -112,72 +109,134 @@ class _Load:
 
 
 def estimate(plan: Plan) -> Estimate:
-    suite = plan.checked.suite
-    is_counted = plan.chunking.rows * plan.survey.row_bytes <= _MOST_BYTES_COUNTED
-    rows = sum(map(count_rows, plan.chunking.chunks)) if is_counted else plan.chunking.rows
-    batches = _some_batches(plan, rows) if suite.models else []
-    asked = asyncio.run(_record_requests(suite, batches))
-    loads = _loads(plan, asked, weight=rows / max(sum(map(len, batches)), 1))
-    limits = suite.limits()
-    labels = {model.endpoint: model.label for model in suite.models}
+    return asyncio.run(_estimate(plan))
+
+
+async def _estimate(plan: Plan) -> Estimate:
+    suite, chunking = plan.checked.suite, plan.chunking
+    rehearsal = Rehearsal(Location.parse(plan.checked.job.output) / SHARED_FOLDER)
+    stride = math.ceil(chunking.rows * plan.survey.row_bytes / _MOST_BYTES_READ) or 1
+    rows = chunking.rows
+    loads: dict[tuple[Any, ...], _Load] = {}
+    if suite.models:
+        read, loads = await _loads(plan, rehearsal, chunking.chunks[::stride], stride > 1)
+        rows = read if stride == 1 else rows
+    elif stride == 1:
+        rows = sum(map(count_rows, chunking.chunks))
+
+    limits, models = suite.limits(), {model.endpoint: model for model in suite.models}
     times = {endpoint: load.seconds(limits[endpoint]) for endpoint, load in loads.items()}
     known = [seconds for seconds in times.values() if seconds is not None]
     # Usage is about models, which a user's function is not.
     paid = [load for endpoint, load in loads.items() if endpoint[0] != "function"]
-    shown = next((a.request for a in asked if a.request.schema), asked and asked[0].request)
+    full = sum(load.cost for load in paid) if suite.is_priced else None
+    savings = {
+        e: (1 - BATCH_SHARE) * own.cost
+        for e, own in loads.items()
+        if provider_of(models[e]).has_batch_api
+    }
+    prompts = await _first_prompts(plan, rehearsal)
+    judged = [prompts[metric.name] for metric in suite.judged]
     return Estimate(
         rows,
-        is_counted,
+        stride == 1,
         [metric.name for metric in suite.metrics],
         round(sum(load.calls for load in paid)),
         round(sum(load.reused for load in paid)),
         round(sum(load.input_tokens for load in paid)),
         round(sum(load.output_tokens for load in paid)),
-        sum(load.cost for load in paid) if suite.is_priced else None,
+        full and full - sum(saved for e, saved in savings.items() if models[e].batch),
         max(known) if known and len(known) == len(times) else None,
-        {labels[e]: _shown(load) | {"seconds": times[e]} for e, load in loads.items()},
-        _prompt(shown) if shown else None,
+        {models[e].label: _shown(load) | {"seconds": times[e]} for e, load in loads.items()},
+        next(itertools.chain(*judged, *prompts.values()), None),
+        prompts,
+        *await _findings(plan, rehearsal),
+        full and full - sum(savings.values()) if savings else None,
+        full,
     )
 
 
-def _some_batches(plan: Plan, rows: int) -> list[Batch]:
-    chunks, batches = plan.chunking.chunks, plan.reader.batches
-    if rows <= _ROWS_TRIED:
-        return list(itertools.chain.from_iterable(map(batches, chunks)))
-    reader = replace(plan.reader, batch_rows=_ROWS_TRIED // min(_PLACES_TRIED, len(chunks)))
-    spread = chunks[:: max(len(chunks) // _PLACES_TRIED, 1)]
-    return [next(reader.batches(chunk)) for chunk in spread]
+def _batches(plan: Plan, chunks: Sequence[Chunk]) -> Iterator[Batch]:
+    return (batch for chunk in chunks for batch in plan.reader.batches(chunk) if len(batch))
 
 
-async def _record_requests(suite: MetricSuite, batches: list[Batch]) -> list[_Asked]:
-    asked: list[_Asked] = []
-    judged_fields = {name for metric in suite.judged for name in metric.traits.fields}
-    for batch in batches:
-        # What a function returns is not known until it is called.
-        unknown = {RESPONSE} | (judged_fields - batch.keys - set(batch.columns))
-        scorer = Scorer(suite, partial(_RecordingClient, asked=asked, generated_fields=unknown))
-        await scorer.judge(await scorer.generate(batch))
-    return asked
+async def _loads(
+    plan: Plan, rehearsal: Rehearsal, chunks: Sequence[Chunk], is_part: bool
+) -> tuple[int, dict[tuple[Any, ...], _Load]]:
+    """The rows in the chunks, and the whole job's load on each endpoint."""
+    suite, rows = plan.checked.suite, 0
+    # Rows ask the same if a metric reads the same of them. Each generated response is new.
+    suites = [suite] if suite.generators else [replace(suite, metrics=[m]) for m in suite.judged]
+    samples = [_DistinctRows() for _ in suites]
+    for batch in _batches(plan, chunks):
+        for own, sample in zip(suites, samples, strict=True):
+            with Notes().collecting():
+                seen = own.everything[0].rows(own.everything[0].inputs(batch))
+            for index, (row, values) in enumerate(zip(batch.rows, seen, strict=True)):
+                sample.add(row, rows + index if suite.generators else values)
+        rows += len(batch)
+
+    loads = {model.endpoint: _Load() for model in suite.models}
+    keys: set[bytes] = set()
+    for own, sample in zip(suites, samples, strict=True):
+        weight = (plan.chunking.rows / rows if is_part else 1) / sample.share
+        counts, reader = [sample.counts[place] for place in sample.rows], plan.reader
+        batch = Batch([*sample.rows.values()], [*sample.rows], reader.columns, rules=reader.rules)
+        for asked in (await rehearsal.score(own, batch))[1]:
+            is_free = asked.is_saved or (asked.key in keys and not asked.unknown_texts)
+            load = loads[asked.model.endpoint]
+            load.reused += weight * (counts[asked.row] - (not is_free))
+            if not is_free:
+                load.add_call(asked, weight)
+            keys.add(asked.key)
+    return rows, loads
 
 
-def _loads(plan: Plan, asked: list[_Asked], weight: float) -> dict[tuple[Any, ...], _Load]:
-    shared = Location.parse(plan.checked.job.output) / SHARED_FOLDER
-    loads = {model.endpoint: _Load() for model in plan.checked.suite.models}
-    stores: dict[str, PackStore] = {}
-    seen: set[bytes] = set()
-    for one in asked:
-        model_key = cache.model_key(one.model)
-        if model_key not in stores:
-            stores[model_key] = PackStore(cache.shared_replies(shared, model_key))
-            stores[model_key].refresh()
-        key = cache.request_key(model_key, one.request)
-        is_saved = one.reuse == "always" and stores[model_key].may_have(key)
-        if (key in seen or is_saved) and not one.unknown_texts:
-            loads[one.model.endpoint].reused += weight
-        else:
-            loads[one.model.endpoint].add_call(one, weight)
-        seen.add(key)
-    return loads
+async def _first_prompts(plan: Plan, rehearsal: Rehearsal) -> dict[str, list[str]]:
+    suite = plan.checked.suite
+    first = next(
+        _batches(replace(plan, reader=replace(plan.reader, batch_rows=1)), plan.chunking.chunks)
+    )
+
+    async def prompts(own: MetricSuite, judged: bool) -> list[str]:
+        asked = (await rehearsal.score(own, first))[1]
+        wanted = (one.request for one in asked if bool(one.request.schema) == judged)
+        return list(dict.fromkeys(map(_prompt, wanted)))
+
+    return {
+        g.name: await prompts(replace(suite, generators=[g], metrics=[]), False)
+        for g in suite.generators
+    } | {m.name: await prompts(replace(suite, metrics=[m]), True) for m in suite.judged}
+
+
+async def _findings(plan: Plan, rehearsal: Rehearsal) -> tuple[list[dict[str, Any]], list[str]]:
+    """The notes that a run would make, and the failures that need no model to be seen."""
+    suite, tally = plan.checked.suite, Tally()
+    failed: Counter[tuple[str, str]] = Counter()
+    examples: dict[tuple[str, str], str] = {}
+    free = [metric for metric in suite.computed if not suite.generators]
+    for batch in _batches(plan, plan.chunking.chunks):
+        scored = (await rehearsal.score(suite, batch))[0]
+        for name, scores in scored.scores.items():
+            for failure in (own for own in scores.failures.values() if own.message != NOT_ASKED):
+                failed[name, failure.kind] += 1
+                examples.setdefault((name, failure.kind), failure.message)
+        free = [metric for metric in free if metric.name in scored.scores]
+        counted = replace(scored, scores={m.name: scored.scores[m.name] for m in free})
+        tally.merge(
+            Tally.of(
+                counted, {m.name: m.traits for m in free}, plan.checked.job.dataset.slices, None
+            )
+        )
+        if tally.rows >= ROWS_TRIED:
+            break
+    with Notes().collecting() as last:
+        summarize(tally, free)
+    lines = [
+        f"{name} would fail as {kind} on {count:,} of {tally.rows:,} rows. {examples[name, kind]}"
+        for (name, kind), count in failed.items()
+    ]
+    return [note.as_json() for note in merged([*plan.notes, *tally.notes, *last.all()])], lines
 
 
 def _shown(load: _Load) -> dict[str, Any]:

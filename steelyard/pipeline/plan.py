@@ -71,7 +71,8 @@ class Plan:
             [chunk.index, chunk.keep, [split.key for split in chunk.splits]]
             for chunk in self.chunking.chunks
         ]
-        return digest([chunks, vars(self.reader)])
+        reader = {key: getattr(self.reader, key) for key in ("columns", "id_column", "batch_rows")}
+        return digest([chunks, reader])
 
 
 def check(job: Job) -> CheckedJob:
@@ -99,7 +100,7 @@ def plan(checked: CheckedJob, rows_at_once: int | None = None) -> Plan:
         chunking = make_chunks(
             preview, dataset, bool(suite.models), columns.id is not None, may_be_slow, rows_at_once
         )
-    reader = Reader(columns.mapping, columns.id, chunking.batch_rows)
+    reader = Reader(columns.mapping, columns.id, chunking.batch_rows, columns.rules, dataset.lists)
     return Plan(
         checked,
         preview,

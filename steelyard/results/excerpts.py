@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from steelyard.core.values import Row, column_values, for_prompt
+from steelyard.core.texts import for_reader
+from steelyard.core.values import Row, column_values
 from steelyard.results.display import shortened
 from steelyard.results.stored.record import RunRecord
 
@@ -23,7 +24,7 @@ def excerpt(record: RunRecord, metric: str, row: Row) -> Row:
         name = described.columns.get(field, field)
         [read] = column_values([given], record.columns.get(name, name), given)
         if (value := generated.get(name, read)) is not None:
-            texts[field] = for_prompt(value)
+            texts[field] = for_reader(value, field)
     return _clipped(row["scores"][metric]) | {"texts": _clipped(texts)}
 
 

@@ -6,12 +6,14 @@ from typing import Any, Self
 
 from pydantic import ConfigDict
 
-from steelyard.core import chat, strict_json, template
-from steelyard.core.batch import BASELINE, RESPONSE, Inputs
+from steelyard.core import strict_json, template
+from steelyard.core.batch import BASELINE, RESPONSE
+from steelyard.core.inputs import Inputs
 from steelyard.core.job import FUNCTION_LIMITS, Generate
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import Failure, FailureKind, RowError
-from steelyard.core.values import ALIASES, Row, for_prompt, spellings
+from steelyard.core.texts import for_prompt, turns_of
+from steelyard.core.values import ALIASES, Row, spellings
 from steelyard.metrics.base import Metric, Traits
 from steelyard.models.calls import Message, Reply, Request, UnclearReplyError
 from steelyard.models.providers.function import FunctionModel
@@ -19,13 +21,14 @@ from steelyard.models.providers.registry import with_defaults
 from steelyard.user_code.function import UserFunction
 
 LATENCY = "latency"
-_ROLES = {"system": "system", "developer": "system", "user": "user"}
+_ROLES = {"system": "system", "user": "user", "tool": "user"}
 
 
 class Generator(Metric):
     """Its name is `RESPONSE`, `BASELINE` or a variant's."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
+    reads_as_given = True
 
     type: str = "generation"
     model: Model
@@ -105,22 +108,19 @@ class Generator(Metric):
     def _prompt(self, row: Row) -> Row:
         if self.prompt_template is None:
             return {}
-        texts = {name: for_prompt(row[name]) for name in template.variables(self.prompt_template)}
+        texts = {
+            name: for_prompt(row[name], name) for name in template.variables(self.prompt_template)
+        }
         return {"prompt": template.fill(self.prompt_template, texts)}
 
 
 def _messages(value: Any) -> list[Message]:
     """A conversation keeps its turns, and anything else is one turn of the user's."""
-    if chat.is_message(value):
-        value = [value]
-    if not chat.is_conversation(value):
-        return [Message("user", for_prompt(value))] if value not in ([], "") else []
-    messages = []
-    for message in value:
-        if (text := chat.message_text(message)) is None:
-            raise RowError(FailureKind.INVALID_INPUT, "A message holds something other than text.")
-        role: Any = _ROLES.get(
-            message["role"], "user" if message["role"] == "tool" else "assistant"
-        )
-        messages.append(Message(role, text))
-    return messages
+    turns = turns_of("prompt", value)
+    if turns is None:
+        return [Message("user", for_prompt(value, "prompt"))] if value not in ([], "") else []
+    if any(turn.media or (turn.calls and not turn.texts) for turn in turns):
+        raise RowError(FailureKind.INVALID_INPUT, "A message holds something other than text.")
+    roles: list[Any] = [_ROLES.get(turn.role, "assistant") for turn in turns]
+    texts = ("\n".join(turn.texts + turn.results) for turn in turns)
+    return list(map(Message, roles, texts))

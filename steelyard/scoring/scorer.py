@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Protocol
 
-from steelyard.core.batch import Batch, Inputs
+from steelyard.core.batch import Batch
 from steelyard.core.model_settings import Model
 from steelyard.core.notes import current_row, note
 from steelyard.core.scores import Failure, RowError, Scores
@@ -83,12 +83,12 @@ class Scorer:
             made = await ask(request, generator.read)
             return generator.fields(row, made, batch.columns), made[LATENCY]
 
-        return await self._each_row(generator.rows(Inputs(batch)), generate_row)
+        return await self._each_row(generator.rows(generator.inputs(batch)), generate_row)
 
     async def _judge(self, batch: Batch, metric: JudgedMetric) -> Scores:
         assert metric.judge is not None
         ask = self._ask(metric.name, metric.judge, metric.variant)
-        rows = metric.rows(Inputs(batch, metric.columns, metric.variant))
+        rows = metric.rows(metric.inputs(batch))
         return Scores.of(await self._each_row(rows, lambda _, row: metric.score(row, ask)))
 
     def _ask(self, name: str, as_given: Model, variant: str | None) -> Ask:

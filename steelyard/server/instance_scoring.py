@@ -4,9 +4,10 @@ import asyncio
 import threading
 import time
 import weakref
+from dataclasses import replace
 
 from steelyard.core import clock
-from steelyard.core.batch import Batch
+from steelyard.core.batch import Batch, FieldRules
 from steelyard.core.job import Scoring
 from steelyard.core.notes import Notes
 from steelyard.core.scores import Scores
@@ -42,6 +43,8 @@ class InstanceScoring:
         with Notes().collecting():
             suite = await asyncio.to_thread(MetricSuite.of, scoring)
         batch, (metric,) = Batch(rows, list(range(len(rows))), notes=notes), suite.metrics
+        # As in Google's service, a computed metric scores the text that it is sent.
+        batch = replace(batch, rules=FieldRules(keep_thinking=not suite.models))
         if not suite.models:
             return (await asyncio.to_thread(with_computed, batch, suite.computed)).scores[
                 metric.name

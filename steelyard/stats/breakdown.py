@@ -104,9 +104,19 @@ class Groups:
     """A batch's rows in named groups. What is added goes into `breakdown`."""
 
     def __init__(
-        self, names: Sequence[str], numbers: Integers, clusters: Integers | None, limit: int
+        self,
+        names: Sequence[str],
+        numbers: Integers,
+        clusters: Integers | None,
+        limit: int,
+        rows: Integers | None = None,
     ) -> None:
-        """`numbers` holds each row's place in `names`, and `clusters` a hash of its cluster."""
+        """`numbers` holds each row's place in `names`, and `clusters` a hash of its cluster.
+
+        Where a row can be in several groups, `rows` holds the row of each of `numbers`.
+        """
+        self.rows = rows
+        clusters = clusters if clusters is None or rows is None else clusters[rows]
         self.breakdown = Breakdown(names)
         self.names = names
         self.numbers = numbers
@@ -118,14 +128,18 @@ class Groups:
 
     def add_counts(self, key: Key, marks: Columns) -> None:
         """For each name, the number of rows that are marked."""
+        if self.rows is not None:
+            marks = {name: own[self.rows] for name, own in marks.items()}
         self.breakdown.tables[*key, "counts"] = Table.of(self._by_group, marks)
 
     def add_mean(self, key: Key, series: Series) -> None:
+        series = self._of_members(series)
         columns = series.sums | series.squares | series.extremes
         self._add((*key, "moments"), self._by_group.keys, self._by_group.combine(columns))
         self._add_clusters(key, series.sums)
 
     def add_histogram(self, key: Key, series: Series) -> None:
+        series = self._of_members(series)
         values = series.ascending
         bits = values.view(np.int64)
         # With a negative number's bits turned over, a float's bits sort as it does.
@@ -141,7 +155,8 @@ class Groups:
 
     def add_corpus(self, key: Key, counts: Integers, scored: Series) -> None:
         """Sums of each row's counts and of their products, from which their covariance follows."""
-        sums: Columns = {"n": scored.present, "counts": counts}
+        counts = counts if self.rows is None else counts[self.rows]
+        sums: Columns = {"n": self._of_members(scored).present, "counts": counts}
         columns = self._by_group.combine(sums)
         if self._by_cluster is None:
             lines = self._by_group.arrange(counts).astype(np.float64)
@@ -149,6 +164,9 @@ class Groups:
             columns["products"] = np.array([_products(group) for group in groups])
         self._add((*key, "moments"), self._by_group.keys, columns)
         self._add_clusters(key, sums)
+
+    def _of_members(self, series: Series) -> Series:
+        return series if self.rows is None else Series(series.values[self.rows])
 
     def _add_clusters(self, key: Key, sums: Columns) -> None:
         if self._by_cluster is not None:

@@ -13,7 +13,7 @@ import apache_beam as beam
 import msgspec
 
 from steelyard.core import strict_json
-from steelyard.core.batch import Batch, Part
+from steelyard.core.batch import Batch, FieldRules, Part
 from steelyard.core.errors import JobError
 from steelyard.core.job import DEFAULT_OUTPUT, MetricChoice, Scoring
 from steelyard.core.scores import Failure, FailureKind
@@ -50,6 +50,7 @@ class Evaluate(beam.PTransform):
             so runs under it share both too. Unused if no model is called.
         columns: From field to column, where their names differ.
         id: The column that names a row. A row without it is named by a hash of its content.
+        keep_thinking: Score a response's thinking as part of it.
         **settings: A job file's `generate`, `baseline`, `variants`, `budget`, `reuse`, `library`.
     """
 
@@ -61,6 +62,7 @@ class Evaluate(beam.PTransform):
         *,
         columns: Mapping[str, str] | None = None,
         id: str = "id",
+        keep_thinking: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -69,6 +71,7 @@ class Evaluate(beam.PTransform):
         self._suite, self._budget = MetricSuite.of(scoring), scoring.budget
         self._prefix = Location.parse(work_dir)
         self._columns, self._id = dict(columns or {}), id
+        self._rules = FieldRules(keep_thinking)
         self._suite.check_mapping(self._columns)
 
     def expand(self, rows: Any) -> Any:
@@ -82,7 +85,8 @@ class Evaluate(beam.PTransform):
             rows
             | "Encode" >> beam.Map(_encode).with_output_types(Any)
             | "Gather" >> beam.BatchElements(_BATCH_BYTES, _BATCH_BYTES, element_size_fn=weight)
-            | "Batch" >> beam.ParDo(_BatchFn(self._columns, self._id)).with_output_types(Batch)
+            | "Batch"
+            >> beam.ParDo(_BatchFn(self._columns, self._id, self._rules)).with_output_types(Batch)
         )
         if suite.models:
             batches |= "Score" >> ScoreBatches(suite, self._config(rows.pipeline))
@@ -118,8 +122,8 @@ def _encode(row: Any) -> Encoded:
 
 
 class _BatchFn(beam.DoFn):
-    def __init__(self, columns: Mapping[str, str], id_column: str) -> None:
-        self._columns, self._id_column = columns, id_column
+    def __init__(self, columns: Mapping[str, str], id_column: str, rules: FieldRules) -> None:
+        self._columns, self._id_column, self._rules = columns, id_column, rules
 
     def setup(self) -> None:
         # Generating tells equal rows apart by their batch, since each is a trial of its own.
@@ -135,7 +139,9 @@ class _BatchFn(beam.DoFn):
             hashlib.sha256(line).hexdigest()[:16] if own in (None, "") else own
             for own, line in zip(given, lines, strict=True)
         ]
-        yield Batch(rows, ids, self._columns, unreadable, lines, next(self._parts))
+        yield Batch(
+            rows, ids, self._columns, unreadable, lines, next(self._parts), rules=self._rules
+        )
 
 
 def _scored_rows(batch: Batch, metrics: list[str]) -> list[Row]:

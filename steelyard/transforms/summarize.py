@@ -7,7 +7,7 @@ from typing import Any
 import apache_beam as beam
 import msgspec
 
-from steelyard.core.batch import BASELINE, RESPONSE, Batch
+from steelyard.core.batch import BASELINE, RESPONSE, Batch, FieldRules
 from steelyard.core.errors import JobError, RunError
 from steelyard.core.job import MetricChoice, Scoring
 from steelyard.core.scores import Failure, Score, Scores
@@ -51,7 +51,13 @@ class Summarize(beam.PTransform):
             raise JobError("These rows come from no Evaluate, so Summarize needs their metrics.")
         settings, columns = (source._settings, source._columns) if source else ({}, {})
         suite = MetricSuite.of(Scoring.parse(settings | self._settings))
-        counter = _Counter(suite, dict(self._columns or columns), self._slices, self._cluster)
+        counter = _Counter(
+            suite,
+            dict(self._columns or columns),
+            self._slices,
+            self._cluster,
+            source._rules if source else FieldRules(),
+        )
         return (
             scored
             | "Gather" >> beam.BatchElements(BATCH_ROWS, BATCH_ROWS)
@@ -80,12 +86,13 @@ class _Counter:
     columns: Mapping[str, str]
     slices: Sequence[str]
     cluster: str | None
+    rules: FieldRules
 
     def tally(self, rows: list[Row]) -> Tally:
         suite = self.suite
         made = {g.name: [_generated(row, g.name) for row in rows] for g in suite.generators}
         inputs, ids = [row["input"] for row in rows], [row["id"] for row in rows]
-        batch = Batch(inputs, ids, self.columns, generated=made)
+        batch = Batch(inputs, ids, self.columns, generated=made, rules=self.rules)
         scores = {name: _latencies(name, column) for name, column in made.items()}
         scores |= {m.name: Scores.of([_score(row, m.name) for row in rows]) for m in suite.metrics}
         # A row does not carry the counts that a corpus score sums, and they are cheap to make.

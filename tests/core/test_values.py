@@ -8,7 +8,8 @@ import pytest
 
 from steelyard.core import strict_json
 from steelyard.core.scores import RowError
-from steelyard.core.values import as_text, column_values, for_prompt
+from steelyard.core.texts import as_text, for_prompt
+from steelyard.core.values import column_values
 
 SYSTEM = {"role": "system", "content": "Be brief."}
 QUESTION = {"role": "user", "content": [{"type": "text", "text": "Capital?"}]}
@@ -80,7 +81,7 @@ def test_a_value_as_text(value, text):
         ("response", None, "missing_input"),
         ("reference", " \u3000", "missing_input"),
         ("response", {"text": "a"}, "invalid_input"),
-        ("response", [QUESTION, ANSWER], "invalid_input"),
+        ("response", [ANSWER, QUESTION], "invalid_input"),
         ("response", {"role": "user", "content": [{"type": "image_url"}]}, "invalid_input"),
     ],
 )

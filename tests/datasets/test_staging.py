@@ -45,7 +45,7 @@ def test_a_message_from_an_sdk_is_stored_as_its_fields(tmp_path):
     ("dataset", "message"),
     [
         (7, "must be a path, a DataFrame"),
-        ([{}, {"a": object()}], "Row 2 of the dataset cannot be stored"),
+        ([{}, {"a": object()}], "Row 2 of the dataset, in the column 'a', cannot be stored"),
         ({"response": "one row"}, "'response' must be a list"),
         ({"a": [1], "b": [1, 2]}, "differ in length"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "two columns of one name"),

@@ -8,7 +8,7 @@ import pickle
 import pytest
 
 from steelyard.core.model_settings import Judge
-from steelyard.core.scores import Failure, FailureKind, Scores
+from steelyard.core.scores import Failure, FailureKind, RowError, Scores
 from steelyard.metrics.agents import tools
 from steelyard.metrics.base import JudgedMetric
 from steelyard.metrics.registry import build_metrics
@@ -60,7 +60,10 @@ def judge_row(metric, row):
     async def ask(request, read):
         return read(Reply(verdict(allowed[len(said(request)) % len(allowed)])))
 
-    return asyncio.run(metric.score(row, ask))
+    try:
+        return asyncio.run(metric.score(row, ask))
+    except RowError as error:
+        return error.failure
 
 
 def scores_of(metric, rows, **batch):

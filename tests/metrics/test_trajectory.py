@@ -62,7 +62,7 @@ def test_order_repeats_and_empty_lists(made, wanted, result):
         ([{"tool_input": {}}], [step("a", {})], 0),
         (None, [], "missing_input"),
         ([], "", "missing_input"),
-        (str(steps("a")), steps("a"), "invalid_input"),
+        (str(steps("a")), steps("a"), 1),
         (["a"], steps("a"), "invalid_input"),
         (steps("a"), [{"tool_input": {}}], "invalid_input"),
     ],

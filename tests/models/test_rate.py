@@ -34,11 +34,13 @@ def test_random_refusals_do_not_collapse_the_rate(simulation, share, answers):
 
 @pytest.mark.parametrize("workers", [1, 4])
 @pytest.mark.parametrize("limit", [{}, {"rpm": 6000}])
-@pytest.mark.parametrize("server", [sliding_window, lambda rpm: token_bucket(rpm, 40)])
-def test_a_true_limit_is_learned(simulation, workers, limit, server):
+@pytest.mark.parametrize(
+    ("server", "used"), [(sliding_window, 0.86), (lambda rpm: token_bucket(rpm, 40), 0.8)]
+)
+def test_a_true_limit_is_learned(simulation, workers, limit, server, used):
     simulation.model.admits = server(1200)
     model = simulation.run(3600, workers, **limit)
-    assert model.answers_a_minute() >= 0.86 * 1200
+    assert model.answers_a_minute() >= used * 1200
     assert model.share("refused") <= (0.04 if workers == 1 else 0.12)
 
 

@@ -1,4 +1,5 @@
-from steelyard.core.batch import Batch, Inputs
+from steelyard.core.batch import Batch
+from steelyard.core.inputs import Inputs
 
 
 def batch_of(rows, **changes):

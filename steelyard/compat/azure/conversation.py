@@ -5,9 +5,9 @@ from itertools import islice
 from typing import Any
 
 from steelyard.compat.common.rows import Outcome
-from steelyard.core import chat
 from steelyard.core.scores import FailureKind, RowError
-from steelyard.core.values import Row, for_prompt, is_blank, missing
+from steelyard.core.texts import as_text, for_prompt
+from steelyard.core.values import Row, is_blank, missing
 
 CONVERSATION = "conversation"
 
@@ -44,7 +44,9 @@ def _turns(conversation: Any) -> list[Row]:
     if is_blank(conversation):
         raise missing(CONVERSATION)
     messages: Any = conversation.get("messages") if isinstance(conversation, Mapping) else None
-    if not chat.is_conversation(messages):
+    if not (
+        isinstance(messages, list) and all(isinstance(m, dict) and "role" in m for m in messages)
+    ):
         raise _invalid('must be {"messages": [{"role": ..., "content": ...}, ...]}')
     turns: list[Row] = []
     asked: list[Row] = []
@@ -58,7 +60,9 @@ def _turns(conversation: Any) -> list[Row]:
                 {
                     "prompt": "\n\n".join(map(_text, asked)),
                     "response": _text(message),
-                    "context": "\n\n".join(for_prompt(c) for c in contexts if not is_blank(c)),
+                    "context": "\n\n".join(
+                        for_prompt(c, "context") for c in contexts if not is_blank(c)
+                    ),
                 }
             )
             is_answered = True
@@ -68,9 +72,10 @@ def _turns(conversation: Any) -> list[Row]:
 
 
 def _text(message: Row) -> str:
-    if (text := chat.message_text(message)) is None:
-        raise _invalid("has a message that is not text")
-    return text
+    try:
+        return as_text(CONVERSATION, message)
+    except RowError:
+        raise _invalid("has a message that is not text") from None
 
 
 def _invalid(problem: str) -> RowError:

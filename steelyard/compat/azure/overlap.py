@@ -18,7 +18,8 @@ from steelyard.compat.common.rows import Outcome
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.notes import note
 from steelyard.core.scores import RowError
-from steelyard.core.values import Row, as_text
+from steelyard.core.texts import as_text
+from steelyard.core.values import Row
 from steelyard.metrics.text import tokenizers
 from steelyard.metrics.text.overlap import Pairs
 from steelyard.metrics.text.plain import PlainOverlap

@@ -11,6 +11,7 @@ from typing import IO
 import msgspec
 
 from steelyard.core.errors import JobError
+from steelyard.core.notes import note
 from steelyard.core.scores import Failure
 from steelyard.core.values import Row
 from steelyard.datasets.formats.header import find_header
@@ -48,7 +49,8 @@ def inspect(file: InputFile, expected: Collection[str], usual_delimiter: str = "
     if header is None:
         return file
     _names(header.cells, file)
-    return replace(file, delimiter=header.delimiter, header_line=header.line)
+    has_spaces = len(header.cells) > 1 and all(cell[:1] == " " for cell in header.cells[1:])
+    return replace(file, delimiter=header.delimiter, header_line=header.line, has_spaces=has_spaces)
 
 
 inspect_tsv = functools.partial(inspect, usual_delimiter="\t")
@@ -109,6 +111,8 @@ def _next_block(records: _Records, names: list[str], file: InputFile) -> Block |
         if isinstance(row, Failure):
             block.problems[len(numbers)] = row
             row, line = {}, b"{}"
+        elif isinstance(cells, list) and (len(cells) < len(names) or b"\\n" in line):
+            _note_doubt(cells, names, file, number, len(numbers))
         block.rows.append(row)
         block.lines.append(line)
         numbers.append(number)
@@ -116,6 +120,31 @@ def _next_block(records: _Records, names: list[str], file: InputFile) -> Block |
         if size >= BLOCK_BYTES:
             break
     return block if numbers else None
+
+
+def _note_doubt(cells: list[str], names: list[str], file: InputFile, line: int, row: int) -> None:
+    """Note a row that was read, but may not be the one that was meant."""
+    if len(cells) < len(names) and any(names[len(cells) :]):
+        kind, problem = "short_rows", "fewer cells than the header, so values may have shifted"
+        cure = "The last columns were left empty. Give each row all its separators."
+    elif any(_spans_rows(cell, file.delimiter, len(names)) for cell in cells):
+        kind, problem = "joined_rows", "a quoted cell that seems to hold whole rows"
+        cure = _QUOTING_HINT
+    else:
+        return
+    note(
+        kind,
+        f"A table has {problem}, in {{rows}}. {cure}",
+        [row],
+        example=f"{file.name}, line {line}",
+    )
+
+
+def _spans_rows(cell: str, delimiter: str, width: int) -> bool:
+    """Whether two stray quotation marks would explain a cell: without them, each line is a row."""
+    counts = [line.count(delimiter) for line in cell.split("\n")]
+    is_whole = counts[0] + counts[-1] == width - 1 and set(counts[1:-1]) <= {width - 1}
+    return len(counts) > 1 and width > 1 and is_whole and f"{delimiter} " not in cell
 
 
 def _repeats_header(cells: list[str], names: list[str]) -> bool:
@@ -142,7 +171,9 @@ def _records(lines: "_Lines", file: InputFile) -> _Records:
     """Each record that is not empty, from the header on, with its first line's number."""
     for _ in itertools.islice(lines, file.header_line - 1):
         pass
-    reader = csv.reader(lines, delimiter=file.delimiter, strict=True)
+    reader = csv.reader(
+        lines, delimiter=file.delimiter, strict=True, skipinitialspace=file.has_spaces
+    )
     has_tabs = file.delimiter == "\t"
     width = 0
     while True:

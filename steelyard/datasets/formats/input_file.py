@@ -50,6 +50,8 @@ class InputFile:
     compressed: bool = False
     delimiter: str = ","
     header_line: int = 1
+    has_spaces: bool = False
+    """Whether a space follows each separator, as in a table that was typed by hand."""
     row_groups: tuple[int, ...] = ()
     """The rows in each of a Parquet file's groups."""
 

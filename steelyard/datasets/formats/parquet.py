@@ -85,12 +85,33 @@ def arrow_rows(table: Any) -> list[Row]:
     import pyarrow as pa
 
     for index, column in enumerate(table.schema):
+        if _pandas_type(column):
+            table = table.set_column(index, column.name, _as_printed(table.select([index])))
         if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
             # Older writers store text as plain bytes. Real bytes are kept, as base64.
             with contextlib.suppress(pa.ArrowInvalid):
                 table = table.set_column(index, column.name, table[index].cast(pa.string()))
     rows: list[Row] = table.to_pylist(maps_as_pydicts="lossy")
     return rows
+
+
+def _pandas_type(column: Any) -> bool:
+    """Whether a column holds periods or intervals, which are stored as plain numbers."""
+    stored = (column.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+    return str(getattr(column.type, "extension_name", stored)).startswith("pandas.")
+
+
+def _as_printed(column: Any) -> Any:
+    import pandas.core.arrays.arrow.extension_types  # noqa: F401  It registers those types.
+    import pyarrow as pa
+
+    typed = pa.ipc.read_record_batch(
+        column.serialize(), pa.ipc.read_schema(column.schema.serialize())
+    )
+    values = typed.replace_schema_metadata().to_pandas().iloc[:, 0]
+    return pa.array(
+        values.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True
+    )
 
 
 @contextlib.contextmanager

@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from steelyard.core.batch import Inputs
+from steelyard.core.conversation.turns import ToolCall
+from steelyard.core.inputs import Inputs
 from steelyard.core.scores import Scores
 from steelyard.metrics.agents import tool_calls
-from steelyard.metrics.agents.tool_calls import ToolCall, ToolCalls, comparable
+from steelyard.metrics.agents.tool_calls import ToolCalls, comparable
 from steelyard.metrics.base import ComputedMetric, Metric, Traits
 
 
@@ -72,6 +73,8 @@ class ToolParameterKvMatch(ToolParameterKeyMatch):
     """Whether values must be the same as JSON text, so that 2 is not 2.0."""
 
     def agree(self, made: Any, wanted: Any) -> bool:
+        if type(made) is type(wanted) and type(made) in (str, int):
+            return bool(made == wanted)
         strict = self.use_strict_string_match
         return comparable(made, as_written=strict) == comparable(wanted, as_written=strict)
 

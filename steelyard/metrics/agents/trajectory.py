@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from steelyard.core.batch import Inputs
+from steelyard.core.inputs import Inputs
 from steelyard.core.scores import Scores
 from steelyard.metrics.agents import tool_calls
 from steelyard.metrics.agents.tool_calls import ToolCalls
@@ -21,6 +21,8 @@ Steps = Sequence[Hashable]
 
 class TrajectoryMetric(ComputedMetric):
     about: ClassVar[str]
+    match: Literal["arguments", "names"] = "arguments"
+    """Whether two calls must have the same arguments too, or only the same name."""
 
     @property
     def traits(self) -> Traits:
@@ -34,7 +36,12 @@ class TrajectoryMetric(ComputedMetric):
         return tool_calls.score_calls(inputs, readers, self._identities)
 
     def _identities(self, made: ToolCalls, wanted: ToolCalls) -> float:
-        return self.compare([call.identity for call in made], [call.identity for call in wanted])
+        return self.compare(self._steps(made), self._steps(wanted))
+
+    def _steps(self, calls: ToolCalls) -> Steps:
+        if self.match == "names":
+            return [call.name for call in calls]
+        return [(call.name, tool_calls.comparable(call.arguments)) for call in calls]
 
 
 def _matched(made: Steps, wanted: Steps) -> int:

@@ -3,14 +3,20 @@
 import unicodedata
 from typing import Any
 
-from steelyard.core.scores import Score
-from steelyard.core.values import Row, as_text, is_blank
+from steelyard.core.inputs import Inputs, references_in
+from steelyard.core.job import Names
+from steelyard.core.scores import Score, Scores
+from steelyard.core.texts import as_text, note_list_text
+from steelyard.core.values import Row, is_blank
 from steelyard.metrics.base import Metric, RowMetric, Traits
+from steelyard.metrics.text.doubts import note_spellings
 
 
 class Classification(RowMetric):
     ignore_case: bool = False
     """Whether to fold case, and full-width and half-width forms too."""
+    labels: Names = []
+    """The classes of the macro averages. By default, every label that was expected or given."""
 
     @property
     def traits(self) -> Traits:
@@ -19,9 +25,20 @@ class Classification(RowMetric):
             kind="classification",
         )
 
+    @property
+    def classes(self) -> list[str]:
+        return [self._label("labels", label) for label in self.labels]
+
+    def compute(self, inputs: Inputs) -> Scores:
+        scores = super().compute(inputs)
+        note_spellings(inputs, scores.values)
+        return scores
+
     def score_row(self, row: Row) -> Score:
         label = self._label("response", row["response"])
-        given = row["reference"] if isinstance(row["reference"], list) else [row["reference"]]
+        given = references_in(row["reference"])
+        if isinstance(row["reference"], str):
+            note_list_text("reference", row["reference"])
         right = [self._label("reference", one) for one in given if not is_blank(one)]
         expected = label if label in right else right[0]
         return Score(float(label == expected), {"label": label, "expected": expected})

@@ -1,6 +1,7 @@
 """The length of a response."""
 
-from steelyard.core.values import Row, as_text
+from steelyard.core.texts import as_text
+from steelyard.core.values import Row
 from steelyard.metrics.base import Direction, Metric, RowMetric, Traits
 
 

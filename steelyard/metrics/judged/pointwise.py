@@ -11,7 +11,8 @@ from pydantic import field_validator, model_validator
 
 from steelyard.core.batch import RESPONSE
 from steelyard.core.scores import Score
-from steelyard.core.values import Row, for_prompt
+from steelyard.core.texts import for_prompt
+from steelyard.core.values import Row
 from steelyard.metrics.base import Direction, Traits
 from steelyard.metrics.judged import prompts
 from steelyard.metrics.judged.claims import SourceText, claims
@@ -108,10 +109,10 @@ class Pointwise(Rubric[Rating]):
         whole = super().requests
         if not (field := self._source_field):
             return whole(row)
-        source = SourceText(for_prompt(row[field]))
+        source = SourceText(for_prompt(row[field], field))
         return [
             request
-            for claim in claims(for_prompt(row[RESPONSE]))
+            for claim in claims(for_prompt(row[RESPONSE], RESPONSE))
             for request in whole(row | {RESPONSE: claim, field: source.evidence(claim)})
         ]
 

@@ -12,7 +12,8 @@ from steelyard.core.documents import parse_document
 from steelyard.core.errors import JobError
 from steelyard.core.notes import note
 from steelyard.core.scores import FailureKind, RowError
-from steelyard.core.values import Row, for_prompt
+from steelyard.core.texts import PASSAGE_FIELDS, for_prompt
+from steelyard.core.values import Row
 from steelyard.metrics.judged.pointwise import Pointwise
 from steelyard.metrics.judged.prompts import paragraphs
 from steelyard.models.calls import Message
@@ -198,7 +199,7 @@ def _line(source: str, number: int) -> str:
 
 @functools.cache
 def _environment() -> "Environment":
-    from jinja2 import Environment, StrictUndefined, Undefined
+    from jinja2 import Environment, StrictUndefined, Undefined, pass_context
     from jinja2.runtime import LoopContext
 
     class DataOnly(Environment):
@@ -222,8 +223,10 @@ def _environment() -> "Environment":
 
         __bool__ = Undefined.__bool__  # type: ignore[assignment]
 
-    def shown(value: Any) -> str:
-        return str(value) if isinstance(value, Undefined) else for_prompt(value)
+    @pass_context
+    def shown(row: Mapping[str, Any], value: Any) -> str:
+        field = next((name for name in PASSAGE_FIELDS if row.get(name) is value), "a value")
+        return str(value) if isinstance(value, Undefined) else for_prompt(value, field)
 
     environment = DataOnly(undefined=Absent, finalize=shown, trim_blocks=True)
     environment.globals.clear()

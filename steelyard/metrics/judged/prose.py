@@ -27,14 +27,21 @@ def _pattern(source: str) -> re.Pattern[str]:
     return re.compile(source, re.IGNORECASE | re.ASCII)
 
 
-_HALF_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: "-", 0x3000: " "}
+_PLAIN = str.maketrans(
+    {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+    | {0x2212: "-"}
+    | dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")
+    | dict.fromkeys([0xAD, *range(0x200B, 0x2010), *range(0x2060, 0x2065), 0xFEFF], "")
+)
+"""Full-width forms, other kinds of space, and characters that show as nothing."""
 _DECOR = r"""[ \t*_`"'\[]{0,8}+"""
 _CLOSE = r"""[ \t*_`"'\]]{0,8}+"""
 _CLAUSE_END = re.compile(r"[.,;:!?\n。、]")
 _DOUBT_BEFORE = _pattern(
     r"\b(?:not|no|never|cannot|neither|nor|if|unless|whether|although|though|while|whereas"
     r"|might|may|could|than|short of|prevent\w{0,3}|preclud\w{1,3}|instead of|otherwise"
-    r"|claim\w{0,3}|asks|says|example|maximum|minimum|possible|initial\w{0,2}|at first)\b|n't\b"
+    r"|claim\w{0,3}|asks|says|example|maximum|minimum|possible|initial\w{0,2}|at first"
+    r"|maybe|perhaps|draft|tentative\w{0,2}|preliminary|provisional)\b|n't\b|暫定|仮の|初步"
 )
 _DOUBT_AFTER = _pattern(
     r"\b(?:if|unless|would|requires?|needs?|means|is reserved|but|however|not)\b|\?"
@@ -44,10 +51,11 @@ _NUMBER = r"(?P<number>[-+]?(?:\d{1,12}(?:\.\d{1,20})?|\.\d{1,20})(?:e[-+]?\d{1,
 _OUT_OF = r"(?:[ *]{0,3}(?:/|out of) ?(?P<top>\d{1,6}(?:\.0)?|five|ten)(?!\d))"
 _WORDS = {"zero": 0, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "ten": 10}
 _SCORE_LABEL = (
-    rf"(?:\b(?:score|rating)|評価|スコア|点数|評点){_CLOSE}(?:\([^()\n]{{1,20}}\))?[*]{{0,2}}"
+    r"(?:\b(?:score|rating|grade|stars)|評価|スコア|点数|評点|评分|評分|得分|分数|점수)"
+    rf"{_CLOSE}(?:\([^()\n]{{1,20}}\))?[*]{{0,2}}"
 )
 _SCORE_END = _pattern(
-    rf"(?: ?(?:点|stars?|points?))?{_CLOSE}"
+    rf"(?: ?(?:点|分|점|stars?|points?))?{_CLOSE}"
     r"(?:\Z|[\r\n(){}<;!。、]|です|[.,](?!\d)|[-–—:] {1,3}[^\d\s]"
     r"|(?:because|since|as|for|in terms of|overall)\b)"
 )
@@ -78,7 +86,7 @@ _SPOKEN_SCORES = [
 
 def scores(text: str, top: float | None) -> list[Mention[float]]:
     """Each score that a text names. `top` is the scale's, which "4 out of 5" must match."""
-    text = text.translate(_HALF_WIDTH).strip()
+    text = text.translate(_PLAIN).strip()
     found = [(m, not _is_quoted(m)) for form in _STATED_SCORES for m in form.finditer(text)]
     found += [(m, _ends_score(m) and _is_own(m)) for m in _LABELLED_SCORE.finditer(text)]
     for form in _SPOKEN_SCORES:
@@ -125,7 +133,7 @@ _CHOICE_END = _pattern(r"[* ]{0,3}(?:\Z|[\r\n.:!]|,? ?(?:because|since|as|than|o
 
 def choices(text: str) -> list[Mention[str]]:
     """Each of `A`, `B` and `SAME` that a text names as a verdict."""
-    text = text.translate(_HALF_WIDTH).strip()
+    text = text.translate(_PLAIN).strip()
     found = [(m, not _is_quoted(m)) for form in _STATED_CHOICES for m in form.finditer(text)]
     if len({m["choice"].replace(" ", "") for m, _ in found if ">" in m["choice"]}) > 1:
         raise UnclearReplyError("The reply holds several different verdicts.")  # A>B and A>>B

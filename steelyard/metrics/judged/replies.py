@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from steelyard.core.conversation.tags import split_thinking
 from steelyard.metrics.judged import prose
 from steelyard.metrics.judged.prose import Mention
 from steelyard.metrics.judged.scale import Scale
@@ -15,10 +16,13 @@ T = TypeVar("T")
 # Each try at decoding may read to the reply's end, so a cap on tries keeps reading linear.
 MOST_OBJECTS = 32
 EXPLANATION_KEYS = ("explanation", "reason", "reasoning", "rationale")
-SCORE_KEYS = ("score", "rating")
+SCORE_KEYS = ("score", "rating", "grade", "stars", "評価", "スコア", "点数", "评分")
 CHOICE_KEYS = ("choice", "pairwise_choice", "verdict", "winner")
 
-_OBJECT_START = re.compile(r"""\{\s{0,200}["'][^"'\n]{1,80}["']\s{0,9}:""")
+_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|(?<!:)//[^\n]*+|/\*[^*]{0,400}+\*/')
+_OBJECT_START = re.compile(
+    r"""\{\s{0,200}(?://[^\n]{0,200}\s{1,200})?["'][^"'\n]{1,80}["']\s{0,9}:"""
+)
 
 
 class _Object(NamedTuple):
@@ -52,8 +56,10 @@ def read_choice(reply: Reply, aspect: str = "") -> tuple[str, str]:
 def _read(
     reply: Reply, keys: Sequence[str], aspect: str, find: Callable[[str], list[Mention[T]]]
 ) -> tuple[T, str]:
-    text = _without_thinking(reply.text)
+    text = split_thinking(reply.text)[0].strip()
     objects, around, broken = _split(text)
+    if broken:
+        objects, around, broken = _split(_COMMENT.sub(lambda match: match[1] or "", text))
     if reply.truncated and (broken or around.strip() or not objects):
         raise UnclearReplyError("The reply was cut off.")
     holders = [holder for one in objects for holder in _holders(one, keys, aspect)]
@@ -68,14 +74,6 @@ def _read(
         raise UnclearReplyError(f"The reply holds no clear {keys[0]}.")
     reasons = (reason for holder in holders for reason in holder.under(EXPLANATION_KEYS))
     return verdicts[0], next((reason for reason in reasons if isinstance(reason, str)), text)
-
-
-def _without_thinking(text: str) -> str:
-    """Reasoning models try out verdicts before they give one."""
-    text = text.strip()
-    if text.startswith("<think>"):
-        return text.partition("</think>")[2].strip()
-    return text
 
 
 def _split(text: str) -> tuple[list[_Object], str, str]:

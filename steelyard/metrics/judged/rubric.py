@@ -13,9 +13,11 @@ from steelyard.core.job import Names
 from steelyard.core.scores import Score
 from steelyard.core.settings import Settings
 from steelyard.core.template import braced, fill, near_variables, variables
-from steelyard.core.values import Row, for_prompt
+from steelyard.core.texts import for_prompt
+from steelyard.core.values import Row
 from steelyard.metrics.base import JudgedMetric, Traits
 from steelyard.metrics.judged import prompts
+from steelyard.metrics.judged.material import check_for_judge
 from steelyard.metrics.judged.prompts import paragraphs, section
 from steelyard.models.calls import Ask, LabelQuestion, Message, Reply, Request, ask_all
 from steelyard.models.providers.registry import provider_of
@@ -177,6 +179,7 @@ class Rubric(JudgedMetric, Generic[Verdict]):
             )
 
     async def score(self, row: Row, ask: Ask) -> Score:
+        check_for_judge(self, row)
         return self.combine(await ask_all(ask, self.requests(row), self.read))
 
     @abstractmethod
@@ -248,4 +251,4 @@ class Rubric(JudgedMetric, Generic[Verdict]):
 
 
 def _texts(row: Row) -> dict[str, str]:
-    return {name: for_prompt(value) for name, value in row.items()}
+    return {name: for_prompt(value, name) for name, value in row.items()}

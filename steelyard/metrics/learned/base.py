@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from pydantic import Field
 
-from steelyard.core.batch import Inputs
+from steelyard.core.inputs import Inputs
 from steelyard.core.scores import Failure, FailureKind, RowError, Scores
 from steelyard.metrics.base import ComputedMetric
 from steelyard.models.local_models import weights

@@ -6,19 +6,32 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from steelyard.core.batch import Inputs
+from steelyard.core.inputs import Inputs
 from steelyard.core.scores import Scores
 from steelyard.metrics.base import ComputedMetric, Traits
-from steelyard.metrics.text import formulas, tokenizers
+from steelyard.metrics.text import doubts, formulas, tokenizers
 from steelyard.metrics.text.overlap import Overlap, Pairs
 from steelyard.metrics.text.routes import overlap_of
 from steelyard.metrics.text.tokenizers import Tokenizer, TokenizerName
 
 
 class TextMetric(ComputedMetric):
+    normalize: bool = False
+    """Whether to ignore width, composition, case, quotation marks, dashes and spacing."""
+
     def compute(self, inputs: Inputs) -> Scores:
         failures = inputs.references().failures | inputs.texts("response").failures
-        return self.compare(inputs).failing(failures)
+        scores = self.compare(inputs).failing(failures)
+        if not self.normalize:
+            doubts.note_lookalikes(inputs, scores.values, isinstance(self, ExactMatch))
+        self.note_doubts(inputs, scores.values)
+        return scores
+
+    def note_doubts(self, inputs: Inputs, values: NDArray[np.float64]) -> None:
+        """Note the rows on which this metric may mislead."""
+
+    def with_options(self, signature: str) -> str:
+        return signature + "|normalize:true" * self.normalize
 
     @abstractmethod
     def compare(self, inputs: Inputs) -> Scores:
@@ -31,10 +44,13 @@ class ExactMatch(TextMetric):
         return Traits("Whether the response equals a reference, character for character.")
 
     def compare(self, inputs: Inputs) -> Scores:
-        pairs = Pairs.of(inputs)
+        pairs = Pairs.of(inputs, self.normalize)
         texts = np.fromiter(pairs.texts, object, len(pairs.texts))
         equal = texts[pairs.responses] == texts[pairs.references]
         return Scores(pairs.highest(equal.astype(np.float64)))
+
+    def note_doubts(self, inputs: Inputs, values: NDArray[np.float64]) -> None:
+        doubts.note_spellings(inputs, values)
 
 
 class Chrf(TextMetric):
@@ -44,10 +60,12 @@ class Chrf(TextMetric):
 
     @property
     def signature(self) -> str:
-        return "chrf|case:mixed|char_order:6|word_order:0|beta:2|whitespace:false"
+        return self.with_options(
+            "chrf|case:mixed|char_order:6|word_order:0|beta:2|whitespace:false"
+        )
 
     def compare(self, inputs: Inputs) -> Scores:
-        counts = formulas.chrf_counts(overlap_of(inputs, tokenizers.CHARACTERS))
+        counts = formulas.chrf_counts(overlap_of(inputs, tokenizers.CHARACTERS, self.normalize))
         return Scores(formulas.chrf(counts), counts=counts)
 
     def corpus_scores(self, counts: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -67,15 +85,22 @@ class TokenMetric(TextMetric):
         return self.own_tokenizers.get(self.tokenizer, tokenizers.BY_NAME[self.tokenizer])
 
     def overlap(self, inputs: Inputs) -> Overlap:
-        return overlap_of(inputs, self.chosen_tokenizer())
+        return overlap_of(inputs, self.chosen_tokenizer(), self.normalize)
+
+    def note_doubts(self, inputs: Inputs, values: NDArray[np.float64]) -> None:
+        if self.tokenizer in ("auto", "vertex"):
+            doubts.note_unspaced_alphabets(inputs)
 
     def signed(self, metric: str, **settings: str | bool) -> str:
         named = (f"{key}:{str(value).lower()}" for key, value in settings.items())
-        return "|".join([metric, f"tokenizer:{self.tokenizer}", *named])
+        return self.with_options("|".join([metric, f"tokenizer:{self.tokenizer}", *named]))
 
 
 class F1(TokenMetric):
-    own_tokenizers = {"auto": tokenizers.ANSWER_WORDS}
+    own_tokenizers = {
+        "auto": tokenizers.ANSWER_WORDS,
+        "icu": tokenizers.by_icu(tokenizers.ANSWER_WORDS),
+    }
 
     @property
     def traits(self) -> Traits:
@@ -88,6 +113,11 @@ class F1(TokenMetric):
     def compare(self, inputs: Inputs) -> Scores:
         overlap = self.overlap(inputs)
         return Scores(formulas.f_score(overlap, overlap.ngrams(1).by_pair[:, 0]))
+
+    def note_doubts(self, inputs: Inputs, values: NDArray[np.float64]) -> None:
+        super().note_doubts(inputs, values)
+        if self.tokenizer == "auto":
+            doubts.note_short_answers(inputs, values)
 
 
 class Bleu(TokenMetric):
@@ -114,7 +144,11 @@ class Rouge(TokenMetric):
     split_summaries: bool = False
     """As in rouge-score, every ROUGE takes it and only ROUGE-Lsum has a use for it."""
 
-    own_tokenizers = {"auto": tokenizers.WORDS, "vertex": tokenizers.VERTEX_WORDS}
+    own_tokenizers = {
+        "auto": tokenizers.WORDS,
+        "vertex": tokenizers.VERTEX_WORDS,
+        "icu": tokenizers.by_icu(tokenizers.WORDS),
+    }
 
     @property
     def signature(self) -> str:
@@ -164,5 +198,5 @@ class RougeLSum(Rouge):
 
     def compare(self, inputs: Inputs) -> Scores:
         tokenizer = tokenizers.by_sentence(self.chosen_tokenizer(), self.split_summaries)
-        overlap = overlap_of(inputs, tokenizer)
+        overlap = overlap_of(inputs, tokenizer, self.normalize)
         return Scores(formulas.f_score(overlap, overlap.line_union)).failing(overlap.too_long)

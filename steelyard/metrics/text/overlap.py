@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steelyard.core.batch import Inputs
+from steelyard.core.inputs import Inputs
 from steelyard.core.scores import Failure, FailureKind, Failures
+from steelyard.core.spelling import normalized
 
 Counts = NDArray[np.int64]
 
@@ -50,11 +51,20 @@ class Pairs:
             self.texts = [self.texts[given] for given in places.argsort().tolist()]
 
     @staticmethod
-    def of(inputs: Inputs) -> "Pairs":
-        responses, references = inputs.texts("response"), inputs.references()
-        return inputs.shared(
-            Pairs, lambda: Pairs(responses.values, references.values, references.starts)
-        )
+    def of(inputs: Inputs, normalize: bool = False) -> "Pairs":
+        def make() -> Pairs:
+            references = inputs.references()
+            sides = (inputs.texts("response").values, references.values)
+            own, other = (list(map(normalized, side)) if normalize else side for side in sides)
+            return Pairs(own, other, references.starts)
+
+        return inputs.shared((Pairs, normalize), make)
+
+    @cached_property
+    def lengths(self) -> tuple[Counts, Counts]:
+        """In characters: of each pair's response, and of its reference."""
+        lengths = np.diff(self.joined.starts)
+        return lengths[self.responses], lengths[self.references]
 
     @cached_property
     def joined(self) -> Joined:

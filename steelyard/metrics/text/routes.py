@@ -4,7 +4,7 @@ Python is ready at once. A process keeps to it until that would cost more than l
 machine code, and then changes over for good, if the machine code loads.
 """
 
-from steelyard.core.batch import Inputs
+from steelyard.core.inputs import Inputs
 from steelyard.core.notes import note
 from steelyard.metrics.text import native
 from steelyard.metrics.text.compiled import CompiledOverlap
@@ -39,6 +39,8 @@ class Router:
 _route = Router().overlap
 
 
-def overlap_of(inputs: Inputs, tokenizer: Tokenizer) -> Overlap:
+def overlap_of(inputs: Inputs, tokenizer: Tokenizer, normalize: bool = False) -> Overlap:
     """The batch's counts, shared by every metric that has this tokenizer."""
-    return inputs.shared(tokenizer, lambda: _route(Pairs.of(inputs), tokenizer))
+    return inputs.shared(
+        (tokenizer, normalize), lambda: _route(Pairs.of(inputs, normalize), tokenizer)
+    )

@@ -11,7 +11,7 @@ from typing import Literal
 from steelyard.core.errors import JobError
 
 TokenizerName = Literal[
-    "auto", "13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab", "vertex", "ascii"
+    "auto", "13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab", "icu", "vertex", "ascii"
 ]
 
 SPACE = r"[\s\x1c-\x1f]"
@@ -129,6 +129,22 @@ def _by_mecab(name: str) -> Tokenizer:
     return Tokenizer(prepare=prepare, keeps_lines=False)
 
 
+def by_icu(tokenizer: Tokenizer) -> Tokenizer:
+    """The tokenizer, with ICU's dictionaries to find words where no spaces part them."""
+
+    def prepare(texts: list[str]) -> list[str]:
+        import regex
+        from icu4py.breakers import WordBreaker
+
+        def words(run: "regex.Match[str]") -> str:
+            return f" {' '.join(WordBreaker(run[0], 'und'))} "
+
+        return [regex.sub(f"{UNSPACED}+", words, text) for text in tokenizer.prepared(texts)]
+
+    alone = None if tokenizer.alone == UNSPACED else tokenizer.alone
+    return replace(tokenizer, prepare=prepare, alone=alone)
+
+
 def check(name: TokenizerName) -> None:
     if name.endswith("-mecab"):
         try:
@@ -182,6 +198,7 @@ BY_NAME: dict[str, Tokenizer] = {
     "none": Tokenizer(),
     "ja-mecab": _by_mecab("ja-mecab"),
     "ko-mecab": _by_mecab("ko-mecab"),
+    "icu": by_icu(_13A),
     # `intl` as it was in sacrebleu 1.5.1, where a backslash was no punctuation.
     "vertex": _also_alone(replace(_INTL, point=r"[\p{P}--\\]"), UNSPACED),
     "ascii": Tokenizer(gap="[^a-z0-9]", lower=True),

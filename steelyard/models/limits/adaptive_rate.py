@@ -29,7 +29,7 @@ _USUAL_CROWDED_SHARE = 0.25
 _CALLS_FOR_A_SHARE = 100
 _STANDARD_ERRORS = 3.5
 _UNLIKELY = 2e-6
-_LUCK = 0.002
+_LUCK = 0.0005
 # So many cuts, down to this part of the first, would have ended the refusals of a true limit.
 _CUTS_IN_VAIN, _DECLINE_IN_VAIN = 6, 0.4
 # Several workers at a true limit draw up to this share, so a smaller one takes twice the decline.
@@ -94,7 +94,7 @@ class AdaptiveRateLimit:
             self.paused_until = max(self.paused_until, now + (retry_after or _USUAL_PAUSE))
         # Calls sent before a cut tell of the rate before it.
         fresh = sum(sent.refused for sent in latest[:_LATEST_CALLS] if sent.at > self._cut_at)
-        if not is_shut and self._has_always_refused_some(call):
+        if fresh >= _REFUSALS_TO_CUT and not is_shut and self._has_always_refused_some(call):
             self._tolerate(_USUAL_CROWDED_SHARE, now)
         elif fresh >= _REFUSALS_TO_CUT or (is_shut and fresh):
             self._cut(now, latest)
@@ -102,7 +102,7 @@ class AdaptiveRateLimit:
     def _has_always_refused_some(self, call: SentCall) -> bool:
         """Whether the calls before the first refusal were few enough to have passed by luck."""
         calls = call.number - self._first_refused
-        if self._cut_at > -math.inf or calls < _LATEST_CALLS or self._tolerated_share:
+        if self._cut_at > -math.inf or calls < self._refusals or self._tolerated_share:
             return False
         return (1 - (self._refusals - 1) / calls) ** self._first_refused > _LUCK
 

@@ -36,6 +36,7 @@ class Provider(ABC):
     is_local_model: ClassVar[bool] = False
     """Whether the worker holds the weights. Such a judge weighs labels, and writes no verdict."""
     max_concurrency: ClassVar[int | None] = None
+    has_batch_api: ClassVar[bool] = False
 
     @abstractmethod
     def __init__(self, model: Model) -> None: ...

@@ -60,6 +60,7 @@ class OpenAIProvider(Provider):
 
     key_variables = ("OPENAI_API_KEY",)
     environment = {"base_url": "OPENAI_BASE_URL"}
+    has_batch_api = True
 
     def __init__(self, model: Model) -> None:
         import openai

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self
 
-from steelyard.core import chat
 from steelyard.core.batch import BASELINE, RESPONSE
+from steelyard.core.conversation.views import TURNS
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Dataset
 from steelyard.core.scores import RowError
+from steelyard.core.texts import turns_of
 from steelyard.core.values import Row, as_label, column_values, is_blank, plain_name
 from steelyard.datasets.registry import open_source
 from steelyard.metrics.agents import tool_calls
@@ -148,12 +149,23 @@ def _paths(row: Row, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
         elif value is not None:
             yield path
         # Messages under a field's name, such as a history, are that field as a whole.
-        if chat.is_conversation(value) and plain_name(key) not in _KNOWN_NAMES:
-            yield from ((*path, turn) for turn in chat.TURNS)
+        if (
+            isinstance(value, list)
+            and _holds_messages(value)
+            and plain_name(key) not in _KNOWN_NAMES
+        ):
+            yield from ((*path, turn) for turn in TURNS)
 
 
 def _is_one_value(value: Row) -> bool:
-    return chat.is_message(value) or "tool_calls" in value or _is_tool_call(value)
+    return _holds_messages(value) or _is_tool_call(value)
+
+
+def _holds_messages(value: Any) -> bool:
+    try:
+        return bool(turns_of("", value))
+    except RowError:
+        return False
 
 
 def _is_tool_call(value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -30,12 +30,15 @@ class LabelCounts:
 
     @classmethod
     def of(cls, scores: Scores, groups: Mapping[str, Groups]) -> Self:
-        rows = list(scores.details)
-        expected = [as_label(details["expected"]) for details in scores.details.values()]
-        predicted = [as_label(details["label"]) for details in scores.details.values()]
+        labels = {
+            row: (as_label(details["expected"]), as_label(details["label"]))
+            for row, details in scores.details.items()
+        }
         counted = cls()
         for column, own in groups.items():
-            pairs = Counter(zip(own.numbers[rows].tolist(), expected, predicted, strict=True))
+            rows = range(len(own.numbers)) if own.rows is None else own.rows.tolist()
+            members = zip(own.numbers.tolist(), rows, strict=True)
+            pairs = Counter((number, *labels[row]) for number, row in members if row in labels)
             for (number, wanted, given), times in pairs.items():
                 place = (column, own.names[number])
                 counted._add(storable(wanted), place, (times, 0, times * (wanted == given)))
@@ -61,8 +64,10 @@ class LabelCounts:
             self.counts = {label: self.counts[label] for label in kept}
             self.complete = False
 
-    def summary(self, place: Place, independent: bool) -> dict[str, Any]:
-        """Rates as in scikit-learn: over expected and predicted labels, and 0 for 0/0."""
+    def summary(
+        self, place: Place, independent: bool, classes: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """Rates as in scikit-learn: over `classes` or else all labels, and 0 for 0/0."""
         labels = {
             label: _rates(*self.counts[label][place], independent)
             for label in sorted(self.counts)
@@ -71,7 +76,8 @@ class LabelCounts:
         macro: dict[str, Any] = dict.fromkeys(MACRO_STATISTICS)
         if labels and self.complete:
             for rate in _RATES:
-                macro[f"macro_{rate}"] = math.fsum(o[rate] for o in labels.values()) / len(labels)
+                rates = [labels.get(name, {}).get(rate, 0) for name in set(classes) or labels]
+                macro[f"macro_{rate}"] = math.fsum(rates) / len(rates)
         return macro | {"labels": labels, "labels_complete": self.complete}
 
 

@@ -1,13 +1,16 @@
 """Grouping rows by slice and cluster, for a summary or a comparison."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from steelyard.core.batch import Batch
 from steelyard.core.errors import JobError
+from steelyard.core.notes import note
+from steelyard.core.spelling import normalized
 from steelyard.core.values import as_label, is_blank
 from steelyard.stats.breakdown import (
     EXACT_CLUSTERS,
@@ -20,6 +23,7 @@ from steelyard.stats.exact import Integers
 from steelyard.stats.table import CELL_MASK
 
 MAX_SLICE_VALUES = 1000
+_MOST_NAMED = 5
 NO_VALUE = "(none)"
 """The slice of the rows that have no value in its column."""
 OVERALL = ""
@@ -27,8 +31,15 @@ OVERALL = ""
 
 SliceKey = tuple[str, str]
 """A slice's column and value."""
-Factorized = tuple[list[str], Integers]
-"""A column's distinct labels, and each row's index into them."""
+
+
+class Factorized(NamedTuple):
+    """A column's distinct labels, and each row's index into them."""
+
+    labels: list[str]
+    numbers: Integers
+    rows: Integers | None = None
+    """Where a row can have several labels: the row of each of `numbers`."""
 
 
 def storable(text: str) -> str:
@@ -46,7 +57,58 @@ def factorize(values: list[Any]) -> Factorized:
         values = list(map(label_of, values))
     labels: dict[str, int] = {}
     numbers = {v: labels.setdefault(label_of(v), len(labels)) for v in dict.fromkeys(values)}
-    return list(labels), np.fromiter(map(numbers.__getitem__, values), np.int64, len(values))
+    return Factorized(
+        list(labels), np.fromiter(map(numbers.__getitem__, values), np.int64, len(values))
+    )
+
+
+def has_tags(column: str) -> bool:
+    return "*" in column.split(".")[1:]
+
+
+def slice_labels(column: str, value: Any) -> list[str]:
+    """The slices that a row is in: one, or one for each item that a path with `*` leads to."""
+    is_each = has_tags(column) and isinstance(value, list) and value
+    return list(dict.fromkeys(map(label_of, value))) if is_each else [label_of(value)]
+
+
+def slices_of(column: str, values: list[Any]) -> Factorized:
+    if list not in set(map(type, values)):
+        return factorize(values)
+    lists = [index for index, value in enumerate(values) if isinstance(value, list)]
+    if not has_tags(column):
+        message = (
+            f"'{column}' is a list in {{rows}}, and each whole list is one slice. "
+            f"Slice by {column}.* to count a row under each of its items."
+        )
+        note("list_as_slice", message, rows=lists)
+        return factorize(values)
+    each = [slice_labels(column, value) for value in values]
+    message = (
+        f"{{rows}} counted in several slices of {column}, so its slices add up to more than the "
+        f"whole. Slice by {column.partition('.*')[0]} for one slice a row."
+    )
+    note("overlapping_slices", message, rows=[index for index in lists if len(each[index]) > 1])
+    return of_members(each)
+
+
+def of_members(each: Sequence[Sequence[str]]) -> Factorized:
+    """From each row's labels."""
+    labels, numbers, _ = factorize([label for own in each for label in own])
+    return Factorized(labels, numbers, np.repeat(np.arange(len(each)), list(map(len, each))))
+
+
+def note_lookalike_slices(column: str, values: Iterable[str]) -> None:
+    alike = defaultdict(list)
+    for value in values:
+        alike[normalized(value)].append(value)
+    if found := [" and ".join(map(repr, own)) for own in alike.values() if len(own) > 1]:
+        note(
+            "lookalike_slices",
+            f"Slices of '{column}' differ only in case, width, composition or spaces, and were "
+            f"kept apart: {'; '.join(found[:_MOST_NAMED])[:500]}. To join them, correct the data.",
+            count=len(found),
+        )
 
 
 def _hashes(labels: list[str]) -> Integers:
@@ -57,7 +119,7 @@ def _hashes(labels: list[str]) -> Integers:
 
 def cluster_hashes(batch: Batch, column: str) -> Integers:
     """Each row's cluster as a hash. A row with none is its own cluster, known by its content."""
-    labels, numbers = factorize(batch.column(column))
+    labels, numbers, _ = factorize(batch.column(column))
     hashes = _hashes(labels)[numbers]
     if NO_VALUE in labels:
         alone = np.flatnonzero(numbers == labels.index(NO_VALUE))
@@ -70,15 +132,15 @@ def group_rows(
 ) -> dict[str, Groups]:
     """Some rows as one group, and by their values of each slice column."""
     found = {OVERALL: Groups([OVERALL], np.zeros(rows, np.int64), clusters, EXACT_CLUSTERS)}
-    for column, (labels, numbers) in slices.items():
+    for column, (labels, numbers, members) in slices.items():
         check_slice_size(column, len(labels))
-        found[column] = Groups(labels, numbers, clusters, EXACT_SLICED_CLUSTERS)
+        found[column] = Groups(labels, numbers, clusters, EXACT_SLICED_CLUSTERS, members)
     return found
 
 
 def group_batch(batch: Batch, slices: Sequence[str], cluster: str | None) -> dict[str, Groups]:
     clusters = cluster_hashes(batch, cluster) if cluster else None
-    columns = {column: factorize(batch.column(column)) for column in slices}
+    columns = {column: slices_of(column, batch.column(column)) for column in slices}
     return group_rows(len(batch), columns, clusters)
 
 

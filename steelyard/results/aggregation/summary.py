@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from steelyard.core.notes import note
 from steelyard.core.scores import FailureKind
 from steelyard.metrics.base import Metric, Traits
+from steelyard.metrics.checks.classification import Classification
 from steelyard.results.aggregation.labels import MACRO_STATISTICS, Place
-from steelyard.results.aggregation.slicing import OVERALL
+from steelyard.results.aggregation.slicing import OVERALL, note_lookalike_slices
 from steelyard.results.aggregation.tally import PAIR_RATES, MetricDetails, Tally
 from steelyard.stats.breakdown import Group, Key
 from steelyard.stats.estimates import corpus_estimate, distribution, quantiles
@@ -39,6 +41,8 @@ def summarize(tally: Tally, metrics: Sequence[Metric]) -> Summary:
     slices: Summary = {}
     for column, value, group in tally.sliced.slices():
         slices.setdefault(column, {})[value] = of(group, (column, value))
+    for column, values in slices.items():
+        note_lookalike_slices(column, values)
     return of(tally.sliced.overall, _ALL_ROWS) | {"slices": slices}
 
 
@@ -97,7 +101,10 @@ def _metric(
         summary |= _corpus(group, metric, traits.scale)
     if traits.kind == "classification":
         summary["accuracy"] = summary["mean"]
-        summary |= details.labels.summary(place, independent="clusters" not in summary)
+        classes = metric.classes if isinstance(metric, Classification) else []
+        summary |= details.labels.summary(place, "clusters" not in summary, classes)
+        if place == _ALL_ROWS:
+            _note_stray_labels(name, summary["labels"], classes)
     if traits.kind == "defect":
         defects = group.sample((name, "defect_rate"))
         summary["defects"] = int(defects.total) if defects else 0
@@ -109,6 +116,19 @@ def _metric(
         named = _outcomes(group, key, rows) | _spread(group, key, None)
         summary.setdefault("values", {})[value] = named
     return summary
+
+
+def _note_stray_labels(metric: str, labels: Summary, classes: Sequence[str]) -> None:
+    expected = {label for label, rates in labels.items() if rates["support"]}
+    if stray := sorted(expected - set(classes) if classes else labels.keys() - expected):
+        problem = (
+            "are expected but not in its `labels`, so the macro averages leave them out. Add them."
+            if classes
+            else "are given but never expected. Each counts as a class, which lowers the macro "
+            "averages. The metric's `labels` names the classes."
+        )
+        said = f"{len(stray):,} label(s) of '{metric}' {problem}"
+        note("stray_labels", said, count=len(stray), example=stray[0])
 
 
 def _bounds(group: Group, key: Key, rows: int, scale: Scale) -> list[float] | None:

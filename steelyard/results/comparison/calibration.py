@@ -29,8 +29,8 @@ _MOST_COLUMNS_KEPT = 1000
 _LARGEST_LABEL = 1e100
 _UNLIKELY_Z = 3
 _PASS_FAIL = {
-    **dict.fromkeys(("true", "yes", "pass", "はい", "○", "〇", "◯"), 1.0),
-    **dict.fromkeys(("false", "no", "fail", "いいえ", "×", "✕"), 0.0),
+    **dict.fromkeys(("true", "yes", "pass", "ok", "good", "はい", "合格", "○", "〇", "◯"), 1.0),
+    **dict.fromkeys(("false", "no", "fail", "ng", "bad", "いいえ", "不合格", "×", "✕"), 0.0),
 }
 _CHOICES = {"candidate": 1.0, "tie": 0.5, "baseline": 0.0, "b": 1.0, "same": 0.5, "a": 0.0}
 

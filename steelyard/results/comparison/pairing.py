@@ -4,6 +4,7 @@ DuckDB joins the ids alone, and gives pairs of row numbers. What the tests need 
 in a temporary file of fixed-size records, so the number of metrics costs the join nothing.
 """
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -149,9 +150,13 @@ class Pairing:
         for index, metric in enumerate(self._metrics):
             records["values"][:, index] = metric_values(rows, self._runs[role].names[metric])
         for index, (column, known) in enumerate(self._labels.items()):
-            labels, codes = slicing.factorize(batch.column(column))
+            values = batch.column(column)
+            if has_tags := slicing.has_tags(column):
+                values = [sorted(slicing.slice_labels(column, value)) for value in values]
+                values = [own if own != [slicing.NO_VALUE] else None for own in values]
+            labels, codes, _ = slicing.factorize(values)
             numbers = np.array([known.setdefault(label, len(known)) for label in labels], np.int64)
-            slicing.check_slice_size(column, len(known) - 1)
+            slicing.check_slice_size(column, 0 if has_tags else len(known) - 1)
             records["slices"][:, index] = numbers[codes]
         return records
 
@@ -165,7 +170,10 @@ class Pairing:
         slices = {}
         for index, (column, known) in enumerate(self._labels.items()):
             labels, (used, codes) = list(known), np.unique(numbers[:, index], return_inverse=True)
-            slices[column] = [labels[number] for number in used], codes
+            slices[column] = slicing.Factorized([labels[number] for number in used], codes)
+            if slicing.has_tags(column):
+                tags = [json.loads(labels[n]) if n else [slicing.NO_VALUE] for n in used]
+                slices[column] = slicing.of_members([tags[code] for code in codes.tolist()])
         clusters = records[self._cluster_role]["cluster"] if self.cluster else None
         before, after = (RunScores(own["address"], own["values"]) for own in (old, new))
         return PairedRows(before, after, slicing.group_rows(len(old), slices, clusters))

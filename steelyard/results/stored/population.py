@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from steelyard.core.batch import Batch
+from steelyard.core.notes import Notes
 from steelyard.datasets.source import Preview
-from steelyard.results.aggregation.slicing import MAX_SLICE_VALUES, factorize
+from steelyard.results.aggregation.slicing import MAX_SLICE_VALUES, slices_of
 
 MOST_ROWS_COUNTED = 200_000
 _MOST_BYTES_COUNTED = 256 << 20
@@ -37,7 +38,8 @@ class Population:
             rows, size = rows + len(block.rows), size + block.size
             batch = Batch(block.rows, [])
             for column, own in counts.items():
-                labels, numbers = factorize(batch.column(column))
+                with Notes().collecting():  # The run notes the rows that it scores.
+                    labels, numbers, _ = slices_of(column, batch.column(column))
                 own.update(dict(zip(labels, np.bincount(numbers).tolist(), strict=True)))
         kept = {name: dict(own) for name, own in counts.items() if len(own) <= MAX_SLICE_VALUES}
         return cls(rows, is_random, kept)

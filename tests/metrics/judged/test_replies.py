@@ -192,3 +192,29 @@ def test_llmbars_replies_are_read_as_its_authors_read_them():
             differing[line["id"]] = label
     # They took a verdict from a reply that was cut off, and from "neither ... is better".
     assert differing == {"GPTInst/51/ChatGPT/CoT/1": None, "GPTInst/82/LLaMA2/CoT/1": None}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Maybe score: 2.\n</think>\n{"explanation": "x", "score": 4}',
+        '[THINK]Score: 2[/THINK]{"score": 4}',
+        "<reasoning>Score: 2</reasoning>\nScore: 4",
+        "Score:\u00a04",
+        "Score:\u200b4",
+        "stars: 4",
+        "评分\uff1a4",
+        '{"reason": "x", "grade": 4}',
+        '{\n  // my verdict\n  "explanation": "See http://a.example",\n  "score": 4 // not 2\n}',
+    ],
+)
+def test_verdicts_without_a_schema(text):
+    assert read_score(Reply(text), Scale((1, 5)))[0] == 4
+
+
+@pytest.mark.parametrize(
+    "text", ["Draft score: 2\nScore:\u200b4", "Tentative score: 2", "<think>Score: 2"]
+)
+def test_a_draft_is_never_the_verdict(text):
+    with pytest.raises(UnclearReplyError):
+        read_score(Reply(text), Scale((1, 5)))

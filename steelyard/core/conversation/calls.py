@@ -1,0 +1,64 @@
+"""One tool call, from the keys under which models and frameworks record it."""
+
+from typing import Any
+
+from steelyard.core.conversation.turns import BROKEN_CALL, ToolCall
+from steelyard.core.literals import from_json
+
+MAX_DEPTH = 64
+NAMES = ("name", "tool_name")
+ARGUMENTS = ("arguments", "tool_input", "args", "input", "parameters")
+WRAPPERS = ("function", "function_call", "functionCall", "toolUse")
+_BOOKKEEPING = {"id", "call_id", "tool_call_id", "toolUseId", "type", "index", "status"}
+_NO_ARGUMENTS = {*NAMES, *_BOOKKEEPING, "tool_output"}
+
+
+def is_whole_call(value: Any) -> bool:
+    """Whether an object has a name and arguments. A name alone may be a speaker's."""
+    if not isinstance(value, dict):
+        return False
+    keys = _unwrapped(value).keys()
+    return not (keys.isdisjoint(NAMES) or keys.isdisjoint(ARGUMENTS))
+
+
+def read_call(given: Any) -> ToolCall:
+    given = from_json(given) if isinstance(given, str) else given
+    if not isinstance(given, dict):
+        return BROKEN_CALL
+    given = _unwrapped(given)
+    name = given.get("name", given.get("tool_name"))
+    name = name if isinstance(name, str) and name.strip() else None
+    for key in ARGUMENTS:
+        if key in given:
+            arguments = from_json(given[key]) if isinstance(given[key], str) else given[key]
+            return ToolCall(name, {} if arguments in ("", None) else _cleaned(arguments))
+    # Arguments under a key that is not known must not pass for a call without any.
+    return ToolCall(name, None if given.keys() - _NO_ARGUMENTS else {}, omits_arguments=True)
+
+
+def without_nulls(value: dict[str, Any]) -> dict[str, Any]:
+    """Parquet, SDKs and strict schemas write null for an absent key."""
+    if None not in value.values():
+        return value
+    return {key: item for key, item in value.items() if item is not None}
+
+
+def _unwrapped(given: dict[str, Any]) -> dict[str, Any]:
+    for key in WRAPPERS:
+        if isinstance(inner := given.get(key), dict):
+            return without_nulls(inner)
+    return without_nulls(given)
+
+
+def _cleaned(value: Any, depth: int = 2) -> Any:
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    if isinstance(value, dict):
+        return {
+            str(key): item if type(item) is str else _cleaned(item, depth + 1)
+            for key, item in value.items()
+            if item is not None
+        }
+    if isinstance(value, list | tuple):
+        return [_cleaned(item, depth + 1) for item in value]
+    return value

@@ -1,0 +1,52 @@
+"""The types that every shape of a conversation is read into."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+_MOST_KEYS_NAMED = 8
+
+
+class ToolCall(NamedTuple):
+    name: str | None
+    """None if the call has none, and so matches nothing."""
+    arguments: Any
+    """An object as a rule, but some agents give a tool plain text. None if they cannot be found."""
+    omits_arguments: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name}({json.dumps(self.arguments, ensure_ascii=False)})"
+
+
+BROKEN_CALL = ToolCall(None, None)
+
+
+@dataclass(slots=True)
+class Turn:
+    role: str = "assistant"
+    """`system`, `user`, `assistant` or `tool`, or else the speaker as the log names it."""
+    texts: list[str] = field(default_factory=list)
+    thinking: list[str] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
+    results: list[str] = field(default_factory=list)
+    """What tools returned."""
+    media: list[str] = field(default_factory=list)
+    """The kind of each image, sound or file."""
+    source: dict[str, Any] | None = field(default=None, compare=False)
+    """The message as the log has it, if that has a `role`."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.texts)
+
+
+class UnknownShapeError(Exception):
+    """A value is in none of the known shapes. As text, it says what was found."""
+
+    def __init__(self, value: Any) -> None:
+        found = "a list" if isinstance(value, list) else f"a {type(value).__name__}"
+        if isinstance(value, dict):
+            keys = ", ".join(str(key)[:40] for key in list(value)[:_MOST_KEYS_NAMED])
+            kind = f" of the type {str(value['type'])[:40]}" if "type" in value else ""
+            found = f"an object{kind} with the keys {keys}" if value else "an empty object"
+        super().__init__(found)

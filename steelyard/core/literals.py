@@ -1,0 +1,45 @@
+"""Lists and objects that were saved as text: in JSON, or as Python and numpy print them."""
+
+import ast
+import contextlib
+import json
+import re
+import warnings
+from typing import Any
+
+import msgspec
+
+# Python's parser takes a hundred times a text's size in memory.
+_LONGEST_PYTHON_LITERAL = 1 << 20
+_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s++(?=['"]))?""", re.DOTALL)
+
+
+def from_json(text: str) -> Any:
+    """What JSON text stands for. Any other text stays as it is."""
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, UnicodeError):
+        pass
+    try:
+        return json.loads(text)  # It also takes NaN, and half a surrogate pair.
+    except ValueError:
+        return text
+
+
+def from_literal(text: str) -> Any:
+    """The list or object that a text spells. Any other text stays as it is."""
+    stripped = text.strip()
+    if stripped[:1] + stripped[-1:] not in ("[]", "{}"):
+        return text
+    with contextlib.suppress(RecursionError):
+        if not isinstance(value := from_json(stripped), str):
+            return value
+    if len(text) > _LONGEST_PYTHON_LITERAL:
+        return text
+    # numpy prints no commas, and Python would join such texts into one.
+    source = _QUOTED.sub(lambda match: match[1] + ("," if match[2] else ""), stripped)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return json.loads(json.dumps(ast.literal_eval(source)))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text

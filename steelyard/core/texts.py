@@ -1,0 +1,145 @@
+"""What a field's value is as text: to be scored, or to be shown to a model."""
+
+import re
+from typing import Any
+
+from steelyard.core.conversation import views
+from steelyard.core.conversation.tags import split_thinking
+from steelyard.core.conversation.turns import Turn, UnknownShapeError
+from steelyard.core.literals import from_literal
+from steelyard.core.notes import note
+from steelyard.core.scores import FailureKind, RowError
+from steelyard.core.values import as_label, is_missing, missing
+
+PASSAGE_FIELDS = ("context", "source")
+_PASSAGE_TEXTS = ("text", "content", "page_content", "pageContent", "chunk", "document", "passage")
+_BOOKKEEPING = re.compile(r"(?i)(.*_)?(id|score|rank|distance|similarity|index|type|embedding)")
+_DATA_URI = re.compile(r"data:(image|audio|video|application)/[\w.+-]++;base64,[A-Za-z0-9+/]{32}")
+# In text, only what no model would write as its own answer is taken for a logged response.
+_LOGGED = re.compile(r"""["'](?:role|choices|candidates|lc|object)["']\s*+:""")
+
+
+def turns_of(field: str, value: Any) -> list[Turn] | None:
+    """The turns of a value that holds messages. None for any other."""
+    try:
+        return views.conversation(value) if isinstance(value, dict | list) else None
+    except UnknownShapeError as found:
+        raise _invalid(field, f"has a message with {found}, which cannot be read") from None
+    except RecursionError:
+        raise _invalid(field, "is nested too deeply") from None
+
+
+def as_text(field: str, value: Any) -> str:
+    """A value as one text to score. A number is its digits, and a conversation its answer."""
+    if is_missing(field, value):
+        raise missing(field)
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool | int | float):
+        return as_label(value)
+    turns = turns_of(field, value)
+    if not turns or (len(turns) > 1 and turns[-1].role != "assistant"):
+        raise not_text(field, value)
+    last = turns[-1]
+    _refuse_media(field, last.media)
+    if not (last.texts or last.results) and (last.calls or not last.thinking):
+        raise _invalid(field, f"is a message with {'tool calls and ' * bool(last.calls)}no text")
+    return last.text if last.texts else "\n".join(last.results)
+
+
+def for_prompt(value: Any, field: str = "a value") -> str:
+    """Any value as a model should read it: a conversation by turns, passages by paragraphs."""
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        text = "\n\n".join(value)
+    elif field in PASSAGE_FIELDS and (passages := passages_of(field, value)) is not None:
+        text = "\n\n".join(passages)
+    elif turns := turns_of(field, value):
+        _refuse_media(field, [kind for turn in turns for kind in turn.media])
+        is_one = len(turns) == 1 and not (isinstance(value, list) and turns[0].source)
+        text = views.shown(turns[0]) if is_one else views.transcript(turns)
+    else:
+        text = as_label(value)
+    if ";base64," in text and (embedded := _DATA_URI.search(text)):
+        _refuse_media(field, [embedded[1].replace("application", "file")])
+    return text
+
+
+def for_reader(value: Any, field: str = "a value") -> str:
+    """As `for_prompt`, for a person, who is shown whatever cannot be read as it is."""
+    try:
+        return for_prompt(value, field)
+    except RowError:
+        return as_label(value)
+
+
+def passages_of(field: str, value: Any) -> list[str] | None:
+    """The texts of retrieved passages, or None if the value is something else."""
+    texts, dropped = [], set()
+    for passage in value if isinstance(value, list) else [value]:
+        if isinstance(passage, dict) and "role" not in passage:
+            key = next((k for k in _PASSAGE_TEXTS if isinstance(passage.get(k), str)), None)
+            dropped |= {k for k, v in passage.items() if v and k != key}
+            passage = passage[key] if key else None
+        if not isinstance(passage, str):
+            return None
+        texts.append(passage)
+    if named := sorted(key for key in dropped if not _BOOKKEEPING.fullmatch(key)):
+        note(
+            "passage_keys",
+            f"Only the text of the passages in '{field}' was sent, for {{rows}}. To choose it "
+            f"yourself, map a path: {field}=COLUMN.*.text.",
+            example=f"{', '.join(named)} was left out.",
+        )
+    return texts
+
+
+def logged_response(text: str) -> Any:
+    """The message or whole response that a text spells, as a CSV cell holds one. Else the text."""
+    if text[:1] not in ("{", "[") or not _LOGGED.search(text):
+        return text
+    value = from_literal(text)
+    try:
+        turns = turns_of("", value)
+    except RowError:
+        return text
+    is_answer = turns and turns[-1].role == "assistant" and (turns[-1].texts or turns[-1].calls)
+    return value if is_answer else text
+
+
+def thinking_of(value: Any) -> str | None:
+    """The thinking in a text or in messages, if there is any."""
+    if isinstance(value, str):
+        return split_thinking(value)[1]
+    try:
+        thoughts = [thought for turn in turns_of("", value) or () for thought in turn.thinking]
+    except RowError:
+        return None
+    return "\n".join(thoughts) if thoughts else None
+
+
+def note_list_text(field: str, text: str, row: int | None = None) -> None:
+    """A cell that spells a list stays text, since it may be meant so."""
+    listed = from_literal(text) if text.startswith("[") else None
+    if isinstance(listed, list) and all(isinstance(item, str | dict) for item in listed):
+        note(
+            "list_as_text",
+            f"'{field}' looks like a list in {{rows}}, but was read as one text. If it is a list, "
+            "name its column in dataset.lists.",
+            rows=None if row is None else [row],
+        )
+
+
+def not_text(field: str, value: Any) -> RowError:
+    found = UnknownShapeError(value)
+    return _invalid(
+        field, f"is {found}, not text. A dotted path in dataset.columns reaches inside it"
+    )
+
+
+def _refuse_media(field: str, media: list[str]) -> None:
+    if media:
+        raise _invalid(field, f"holds media ({media[0]}), and only text can be scored")
+
+
+def _invalid(field: str, problem: str) -> RowError:
+    return RowError(FailureKind.INVALID_INPUT, f"'{field}' {problem}.")

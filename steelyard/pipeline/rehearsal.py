@@ -1,0 +1,104 @@
+"""Scoring rows with clients that call no model, to see what would be asked and noted."""
+
+import contextlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+
+from steelyard.core.batch import RESPONSE, Batch
+from steelyard.core.model_settings import Model
+from steelyard.core.notes import current_row
+from steelyard.core.scores import FailureKind, RowError
+from steelyard.metrics.learned.base import LearnedMetric
+from steelyard.metrics.python_function import PythonMetric
+from steelyard.models import cache
+from steelyard.models.calls import Reply, Request, T, UnclearReplyError
+from steelyard.models.providers.function import FunctionModel
+from steelyard.scoring.scorer import Scorer
+from steelyard.scoring.suite import MetricSuite
+from steelyard.storage.location import Location
+from steelyard.storage.packs import PackStore
+
+STAND_IN = "[generated text]"
+NOT_ASKED = "A plan calls no model."
+
+
+class Asked(NamedTuple):
+    row: int
+    model: Model
+    request: Request
+    key: bytes
+    is_saved: bool
+
+    @property
+    def unknown_texts(self) -> int:
+        """How many generated texts the real request will hold."""
+        return sum(message.content.count(STAND_IN) for message in self.request.messages)
+
+
+@dataclass
+class Rehearsal:
+    shared: Location
+    _stores: dict[str, PackStore] = field(default_factory=dict)
+
+    async def score(self, suite: MetricSuite, batch: Batch) -> tuple[Batch, list[Asked]]:
+        """The batch without the scores that cost time or money, and each request made for it."""
+        asked: list[Asked] = []
+        # What a function returns is not known until it is called.
+        needed = {name for metric in suite.judged for name in metric.traits.fields}
+        unknown = {RESPONSE} | (needed - batch.keys - set(batch.columns))
+        cheap = [m for m in suite.metrics if not isinstance(m, PythonMetric | LearnedMetric)]
+        suite = replace(suite, metrics=suite.judged if suite.generators else cheap)
+        scorer = Scorer(suite, partial(_Client, self, asked, unknown))
+        return await scorer.judge(scorer.compute(await scorer.generate(batch))), asked
+
+    def saved(self, model_key: str, key: bytes) -> Reply | None:
+        if model_key not in self._stores:
+            self._stores[model_key] = PackStore(cache.shared_replies(self.shared, model_key))
+            self._stores[model_key].refresh()
+        store = self._stores[model_key]
+        data = store.get(key) if store.may_have(key) else None
+        return msgspec.json.decode(data, type=Reply) if data else None
+
+
+@dataclass
+class _Client:
+    """Records each request, and answers with its saved reply or else a stand-in."""
+
+    rehearsal: Rehearsal
+    asked: list[Asked]
+    generated_fields: set[str]
+    model: Model
+    reuse: cache.Reuse
+
+    def __post_init__(self) -> None:
+        self._model_key = cache.model_key(self.model)
+
+    async def ask(
+        self, request: Request, read: Callable[[Reply], T], variant: str | None
+    ) -> tuple[Reply, T]:
+        key = cache.request_key(self._model_key, request)
+        saved = self.rehearsal.saved(self._model_key, key) if self.reuse == "always" else None
+        self.asked.append(Asked(current_row.get() or 0, self.model, request, key, bool(saved)))
+        reply = saved or Reply(self._stand_in(request))
+        with contextlib.suppress(UnclearReplyError):
+            return reply, read(reply)
+        raise RowError(FailureKind.ERROR, NOT_ASKED)
+
+    def _stand_in(self, request: Request) -> str:
+        if isinstance(self.model, FunctionModel):
+            return json.dumps(dict.fromkeys(self.generated_fields, STAND_IN))
+        return json.dumps(_example(request.schema)) if request.schema else STAND_IN
+
+
+def _example(schema: Mapping[str, Any]) -> Any:
+    """A verdict's texts and lists, so that a metric goes on to its next round."""
+    if schema["type"] == "object":
+        return {key: _example(own) for key, own in schema["properties"].items()}
+    if schema["type"] == "array":
+        return [_example(schema["items"])]
+    return STAND_IN if schema["type"] == "string" and "enum" not in schema else None
