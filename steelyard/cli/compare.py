@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from steelyard.cli.terminal import JsonFlag, print_json, stderr, stdout
+from steelyard.cli.terminal import JsonFlag, MarkdownFlag, print_json, stderr, stdout
 from steelyard.core.terminal import say
-from steelyard.results.display import Grid, interval, number, p_value, shortened
-from steelyard.results.findings import conclusion, slice_tests
+from steelyard.results.display import Grid, number, shortened
+from steelyard.results.findings import comparison_grid, conclusion, each_test, slice_tests
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -18,7 +18,6 @@ WORSE_EXIT_CODE = 4
 _ROWS_SHOWN = 3
 _FEWEST_SLICES_SHOWN = 6
 _STYLES = {"worse": "bold red", "better": "bold green", "inconclusive": "bold"}
-_COLUMNS = ["Pairs", "Baseline", "Candidate", "Difference", "95% interval", "p", "Verdict"]
 
 
 def compare(
@@ -38,14 +37,22 @@ def compare(
     report: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write the comparison as a web page too.")
     ] = None,
+    unpaired: Annotated[
+        bool, typer.Option("--unpaired", help="For runs on different rows.")
+    ] = False,
+    markdown: MarkdownFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Compare two runs row by row. Exits with 4 if the candidate is worse."""
+    from steelyard.results import ci_files
     from steelyard.results.comparison.compare import compare_runs
     from steelyard.results.report import page_location, write_comparison_report
 
     page = None if report is None else page_location(report, "--report")
-    comparison = compare_runs(baseline, candidate, metric or (), slices or (), variants)
+    comment = ci_files.target(markdown, "--markdown")
+    comparison = compare_runs(baseline, candidate, metric or (), slices or (), variants, unpaired)
+    if comment:
+        ci_files.write(comment, ci_files.comparison_markdown(comparison))
     print_comparison(stderr() if as_json else stdout(), comparison)
     if page:
         write_comparison_report(page, comparison)
@@ -60,13 +67,11 @@ def print_comparison(console: "Console", comparison: Mapping[str, Any]) -> None:
     from steelyard.cli.tables import MOST_LINES, print_grid, print_line
 
     metrics = comparison["metrics"]
-    lines = [line for name, own in metrics.items() for line in _lines(name, own)]
-    print_grid(console, Grid(["Metric", *_COLUMNS], lines))
+    print_grid(console, comparison_grid([*each_test(metrics)]))
     if sliced := slice_tests(comparison):
-        decided = sum(own["verdict"] != "inconclusive" for _, _, own in sliced)
+        decided = sum(own["verdict"] in ("worse", "better") for _, _, own in sliced)
         shown = sliced[: min(max(decided, _FEWEST_SLICES_SHOWN), MOST_LINES)]
-        lines = [[at, *_lines(name, own)[0]] for at, name, own in shown]
-        print_grid(console, Grid(["Slice", "Metric", *_COLUMNS], lines), labels=2)
+        print_grid(console, comparison_grid(shown, by_slice=True), labels=2)
         if len(sliced) > len(shown):
             print_line(
                 console, f"These are the clearest of {len(sliced):,}. --json gives them all.\n"
@@ -77,22 +82,6 @@ def print_comparison(console: "Console", comparison: Mapping[str, Any]) -> None:
     for warning in comparison["warnings"]:
         print_line(console, warning, "yellow")
     print_line(console, " ".join(conclusion(comparison)), _STYLES[comparison["verdict"]])
-
-
-def _lines(name: str, own: Mapping[str, Any]) -> list[list[str]]:
-    means = [f"{own['pairs']:,}", number(own["baseline"]), number(own["candidate"])]
-    verdict = [p_value(own["p_value"]), own["verdict"]]
-    change = [number(own["difference"], "+"), interval(own["ci"], "+")]
-    if "distance_difference" in own:
-        distance = [number(own["distance_difference"], "+"), interval(own["distance_ci"], "+")]
-        return [
-            [f"{name} distance from 0", means[0], "", "", *distance, *verdict],
-            ["  mean", "", *means[1:], *change, "", ""],
-        ]
-    lines = [[name, *means, *change, *verdict]]
-    if "corpus" in own:
-        lines.append(["  corpus, all rows", "", *map(number, own["corpus"].values()), *[""] * 4])
-    return lines
 
 
 def _changed_rows(metrics: Mapping[str, Any]) -> Iterator[list[str]]:

@@ -60,6 +60,13 @@ class JobFlags:
     judge_url: JudgeUrlFlag = None
     rpm: RpmFlag = None
     tpm: TpmFlag = None
+    until_decided: Annotated[
+        bool, _option("--until-decided", "", "Sample until every gate is decided.")
+    ] = False
+    precisions: Annotated[
+        list[str] | None,
+        _option("--precision", "METRIC=HALF_WIDTH", "Sample until its interval is so narrow."),
+    ] = None
     budget: Annotated[float | None, _option("--budget", "COST", "Stop once it is spent.")] = None
     no_reuse: Annotated[bool, _option("--no-reuse", "", "Take no reply from an earlier run.")] = (
         False
@@ -82,7 +89,19 @@ class JobFlags:
 
         if self.export and self.metrics:
             raise JobError("--metric cannot replace a request's metrics, which its results follow.")
-        settings = {"metrics": self.metrics, "output": self.output, "budget": self.budget}
+        settings: dict[str, Any] = {
+            "metrics": self.metrics,
+            "output": self.output,
+            "budget": self.budget,
+        }
+        if self.until_decided or self.precisions:
+            until = {"gates": True} if self.until_decided else {}
+            widths = [given.rpartition("=") for given in self.precisions or ()]
+            precision = (
+                {"precision": {name.strip(): width for name, _, width in widths}} if widths else {}
+            )
+            own = self._file[0].get("until")
+            settings["until"] = (own if isinstance(own, dict) else {}) | until | precision
         names = ("uris", "slices", "id", "cluster", "limit", "sample", "seed", "encoding")
         dataset = {name: getattr(self, name) for name in names}
         return build_job(

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from steelyard.cli import calibrate, compare, init, metrics, plan, report, run, runs, serve
+from steelyard.cli import calibrate, compare, init, metrics, plan, prune, report, run, runs, serve
 from steelyard.core.errors import RunError, SteelyardError
 from steelyard.core.terminal import say
 from steelyard.core.version import VERSION
@@ -31,6 +31,7 @@ app.command()(runs.runs)
 app.command()(report.report)
 app.command()(compare.compare)
 app.command()(calibrate.calibrate)
+app.command()(prune.prune)
 app.command(context_settings=_PASSES_OPTIONS_ON)(serve.serve)
 app.add_typer(metrics.app, name="metrics")
 

@@ -50,6 +50,8 @@ def plan(
         say(f"Note: {note['message']}{is_part}")
     for failure in expected.failures:
         say(failure)
+    if job.until:
+        say("These figures are for all rows. With until, the run may stop much sooner.")
     if job.budget is not None and (expected.cost or 0) > job.budget:
         say(f"The budget of {job.budget:g} would stop the run before its end.")
     if as_json:

@@ -8,9 +8,10 @@ from typing import Annotated
 import typer
 
 from steelyard.cli.job_flags import JobFlags, takes_job_flags, with_beam_options
-from steelyard.cli.terminal import JsonFlag, print_json, stderr, stdout
+from steelyard.cli.terminal import JsonFlag, MarkdownFlag, print_json, stderr, stdout
+from steelyard.core.errors import JobError
 from steelyard.core.logs import log_to_stderr
-from steelyard.core.terminal import printable
+from steelyard.core.terminal import printable, say
 
 RunIdFlag = Annotated[
     str | None, typer.Option(metavar="ID", help="Names the run, so that a retry continues it.")
@@ -32,12 +33,22 @@ def run(
     new_baseline: Annotated[
         bool, typer.Option("--new-baseline", help="Hold later runs against this one.")
     ] = False,
+    cancel_batch: Annotated[
+        bool,
+        typer.Option(
+            "--cancel-batch", help="Cancel the run's batches, and save what they finished."
+        ),
+    ] = False,
     no_wait: Annotated[
         bool, typer.Option("--no-wait", help="Return once Dataflow has the job.")
     ] = False,
     verbose: Annotated[
         bool, typer.Option("--verbose", help="Log what the run does, with tracebacks.")
     ] = False,
+    markdown: MarkdownFlag = None,
+    junit: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write the gates as test cases.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Evaluate a dataset. Other options, such as --runner, go to Beam."""
@@ -46,11 +57,18 @@ def run(
         log_to_stderr()
     job = flags.job()
 
+    from steelyard.pipeline.batching import BatchesCancelledError
     from steelyard.pipeline.launch import LaunchOptions, Submitted, run_job, submit_job
     from steelyard.pipeline.progress import TerminalProgress
     from steelyard.pipeline.runners.options import starts_no_job
+    from steelyard.results import ci_files
 
     no_wait = no_wait or starts_no_job(beam_options)
+    comment, tests = ci_files.target(markdown, "--markdown"), ci_files.target(junit, "--junit")
+    if no_wait and (comment or tests):
+        raise JobError(
+            "--markdown and --junit need the run's result, so they cannot go with --no-wait."
+        )
     options = LaunchOptions(
         run_id,
         retry_failed,
@@ -60,19 +78,28 @@ def run(
         flags.export,
         verbose=verbose,
         new_baseline=new_baseline,
+        cancel_batch=cancel_batch,
     )
     # A user's function may print.
     with contextlib.redirect_stdout(sys.stderr):
-        outcome = (submit_job if no_wait else run_job)(job, options, TerminalProgress())
+        try:
+            outcome = (submit_job if no_wait else run_job)(job, options, TerminalProgress())
+        except BatchesCancelledError as cancelled:
+            say(str(cancelled))
+            return print_json({"cancelled": True}) if as_json else None
     if isinstance(outcome, Submitted):
         if as_json:
             print_json(dataclasses.asdict(outcome))
         else:
             print(printable(f"Job: {outcome.job_id or 'none needed'}\nRun: {outcome.run_dir}"))
-        return
+        return None
     if flags.export:
         flags.export.catch_up(outcome.run_dir)
 
+    if comment:
+        ci_files.write(comment, ci_files.run_markdown(outcome.summary))
+    if tests:
+        ci_files.write(tests, ci_files.junit(outcome.summary, job.name or "steelyard"))
     from steelyard.cli.tables import print_result
 
     print_result(stderr() if as_json else stdout(), outcome)

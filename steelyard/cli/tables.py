@@ -19,7 +19,7 @@ from steelyard.results.display import (
     number,
     shortened,
 )
-from steelyard.results.findings import STATUS_TITLES, failure_lines, note_lines
+from steelyard.results.findings import STATUS_TITLES, failure_lines, note_lines, sampling_line
 
 if TYPE_CHECKING:
     from steelyard.results.stored.result import Result
@@ -73,6 +73,8 @@ def print_result(console: Console, result: "Result") -> None:
     _print_gates(console, summary.get("gates", []))
     if usage := _usage(summary.get("usage", {})):
         print_line(console, usage)
+    if sampled := sampling_line(summary):
+        print_line(console, sampled)
     verdict = STATUS_TITLES[summary["status"]]
     style = "bold green" if summary["status"] == "passed" else "bold red"
     print_line(console, f"{verdict}. {counted(summary['rows'], 'row')} in {result.run_dir}", style)

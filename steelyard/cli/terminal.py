@@ -68,3 +68,8 @@ def print_json(value: Any) -> None:
     # JSON is UTF-8, whatever the terminal's encoding is.
     _json_stream.write(f"{text}\n".encode())
     _json_stream.flush()
+
+
+MarkdownFlag = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Write the result for a pull request's comment.")
+]

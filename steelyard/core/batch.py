@@ -1,17 +1,19 @@
 """The element of the pipeline: some rows, and what has been made of them so far."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from steelyard.core.notes import Notes
 from steelyard.core.scores import Failure, Failures, Scores
-from steelyard.core.values import Row, column_values
+from steelyard.core.values import Row, as_label, column_values
 
 RESPONSE = "response"
 BASELINE = "baseline_model_response"
 BASELINE_PROMPT = "baseline_prompt"
+REPEATED_ROW = "repeated row"
+"""In place of a cluster column: the repeats of one input row are a cluster."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class FieldRules:
     """Fields that the dataset is known to have, so that a row without one has a gap."""
     required_only: frozenset[str] = frozenset()
     """Fields that were found by one of `LATER_ALIASES`."""
+    repeats: int = 1
+    """Each input row stands so many times in a row, with the ids `ID#1` and so on."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class Batch:
     notes: Notes = field(default_factory=Notes, compare=False)
     """Each step collects into these while it works on the batch."""
     rules: FieldRules = FieldRules()
+    earlier: Mapping[str, Scores] = field(default_factory=dict)
+    """Where failed rows are tried again: the stored scores, which stay unless they failed."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -65,4 +71,19 @@ class Batch:
         return set().union(*self.rows)
 
     def column(self, name: str) -> list[Any]:
+        if name == REPEATED_ROW:
+            return [str(own).rpartition("#")[0] for own in self.ids]
         return column_values(self.rows, name, self.keys)
+
+    def repeated(self) -> "Batch":
+        if (times := self.rules.repeats) == 1:
+            return self
+        return replace(
+            self,
+            rows=[row for row in self.rows for _ in range(times)],
+            ids=[f"{as_label(own)}#{n}" for own in self.ids for n in range(1, times + 1)],
+            lines=self.lines and [line for line in self.lines for _ in range(times)],
+            unreadable={
+                i * times + n: own for i, own in self.unreadable.items() for n in range(times)
+            },
+        )

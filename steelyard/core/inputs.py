@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from steelyard.core.batch import BASELINE, BASELINE_PROMPT, RESPONSE, Batch
 from steelyard.core.conversation.tags import may_hold_thinking, split_thinking
 from steelyard.core.notes import note
-from steelyard.core.scores import Failure, FailureKind, Failures, RowError
+from steelyard.core.scores import LEFT_OUT, Failure, FailureKind, Failures, RowError
 from steelyard.core.texts import as_text, for_reader, logged_response, note_list_text, thinking_of
 from steelyard.core.values import NEVER_BLANK, Row, is_blank, missing, plain_name, spellings
 
@@ -42,9 +42,10 @@ class Inputs:
         columns: Mapping[str, str] | None = None,
         variant: str | None = None,
         as_read: bool = False,
+        left_out: frozenset[int] = frozenset(),
     ) -> None:
         """`as_read` leaves each value exactly as the dataset or the generator gave it."""
-        self.rules = batch.rules
+        self.rules, self._left_out = batch.rules, left_out
         self._batch, self._is_as_read = batch, as_read
         self._own_columns = columns or {}
         self._generator = variant or RESPONSE
@@ -67,7 +68,7 @@ class Inputs:
             for index, made in enumerate(self._batch.generated.get(generator, ())):
                 if isinstance(made, Failure):
                     failures[index] = Failure(FailureKind.GENERATION_FAILED, made.message)
-        return failures | self._batch.unreadable
+        return failures | self._batch.unreadable | dict.fromkeys(self._left_out, LEFT_OUT)
 
     def values(self, name: str) -> list[Any]:
         """Each row's value of a field, or None."""

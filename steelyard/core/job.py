@@ -5,8 +5,9 @@ import os
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from steelyard.core.filters import Filter
 from steelyard.core.model_settings import Judge, Model, model_block
 from steelyard.core.settings import Settings
 
@@ -26,6 +27,15 @@ def _as_uri(given: Any) -> Any:
 
 Uri = Annotated[str, BeforeValidator(_as_uri), Field(min_length=1)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
+
+
+def _are_filters(texts: list[str]) -> list[str]:
+    for text in texts:
+        Filter.parse(text)
+    return texts
+
+
+Filters = Annotated[Names, AfterValidator(_are_filters)]
 
 
 class Dataset(Settings):
@@ -75,6 +85,7 @@ class Generate(Settings):
     concurrency: int = Field(8, gt=0)
     retry_timeout: float = Field(30, ge=0)
     reuse: bool = False
+    repeats: int = Field(1, gt=0, le=1000)
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -103,6 +114,23 @@ class Gate(Settings):
             raise ValueError("a gate needs min, max or max_regression.")
         if self.baseline and self.max_regression is None:
             raise ValueError("baseline is for max_regression, which this gate does not have.")
+        return self
+
+
+class Until(Settings):
+    """Score a growing random sample, and stop when all of these hold."""
+
+    gates: bool = False
+    precision: dict[str, Annotated[float, Field(gt=0)]] = {}
+    """For a metric, the half-width of its 95% interval."""
+    max_rows: int | None = Field(None, gt=0)
+
+    @model_validator(mode="after")
+    def _has_a_goal(self) -> Self:
+        if not (self.gates or self.precision):
+            raise ValueError(
+                "give gates: true, or a precision. For a fixed size, use dataset.sample."
+            )
         return self
 
 
@@ -147,8 +175,18 @@ class Scoring(Settings):
         variants = {name: _overlay(shared, own) for name, own in given["variants"].items()}
         return given | {"generate": None, "variants": variants}
 
+    @property
+    def repeats(self) -> int:
+        """How many output rows each input row becomes."""
+        blocks = [self.generate, self.baseline, *self.variants.values()]
+        return max((block.repeats for block in blocks if block), default=1)
+
     @model_validator(mode="after")
     def _has_work(self) -> Self:
+        if any(
+            own.repeats != self.repeats for own in [self.generate, *self.variants.values()] if own
+        ):
+            raise ValueError("repeats must be the same for every variant. Set it under generate.")
         if not (self.metrics or self.generate or self.variants):
             raise ValueError("The job has no metrics. `steelyard metrics list` shows them all.")
         return self
@@ -159,6 +197,7 @@ class Job(Scoring):
     name: str | None = None
     dataset: Dataset
     gates: list[Gate] = []
+    until: Until | None = None
     max_failure_rate: float = Field(0.01, ge=0, le=1)
     output: Uri = DEFAULT_OUTPUT
     output_format: Literal["jsonl", "parquet"] = "jsonl"

@@ -1,7 +1,7 @@
 """What a metric gives: for each row a value, or a failure with its reason."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Self
 
@@ -34,6 +34,10 @@ Failures = dict[int, Failure]
 """By the row's index in its batch."""
 
 
+LEFT_OUT = Failure(FailureKind.ERROR, "The row was not to be scored.")
+"""Keeps a metric off a row. It is replaced before the scores are stored."""
+
+
 class RowError(Exception):
     """Raised while working on one row, to fail that row alone."""
 
@@ -58,11 +62,13 @@ class Scores:
     """One metric's results for a batch, in columns."""
 
     values: "NDArray[np.float64]"
-    """NaN exactly where the row failed. No NaN reaches an output."""
+    """NaN exactly where the row failed or was skipped. No NaN reaches an output."""
     failures: Failures = field(default_factory=dict)
     details: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
     counts: "NDArray[np.int64] | None" = None
     """For a corpus score: a line of additive counts for each row, zero where it failed."""
+    skipped: frozenset[int] = frozenset()
+    """The rows that the metric's `where` left out."""
 
     @classmethod
     def of(cls, results: Sequence[float | Score | Failure]) -> Self:
@@ -94,4 +100,21 @@ class Scores:
             counts = self.counts.copy()
             counts[failed] = 0
         details = {index: extra for index, extra in self.details.items() if index not in failures}
-        return Scores(values, self.failures | failures, details, counts)
+        return Scores(values, self.failures | failures, details, counts, self.skipped)
+
+    def skipping(self, rows: frozenset[int]) -> "Scores":
+        if not rows:
+            return self
+        emptied = self.failing(dict.fromkeys(rows, LEFT_OUT))
+        failures = {index: own for index, own in self.failures.items() if index not in rows}
+        return replace(emptied, failures=failures, skipped=rows)
+
+    def after(self, earlier: "Scores") -> "Scores":
+        """The earlier scores, with these in place of those that failed."""
+        values, retried = earlier.values.copy(), list(earlier.failures)
+        values[retried] = self.values[retried]
+        failures = {index: self.failures[index] for index in retried if index in self.failures}
+        details = {index: self.details[index] for index in retried if index in self.details}
+        return Scores(
+            values, failures, {**earlier.details, **details}, self.counts, earlier.skipped
+        )

@@ -13,6 +13,9 @@ from steelyard.core.scores import FailureKind, RowError
 
 Row = dict[str, Any]
 
+NO_VALUE = "(none)"
+"""The slice of the rows that have no value in its column."""
+
 ALIASES = {
     "prompt": ("question", "query"),
     "response": ("answer", "prediction"),

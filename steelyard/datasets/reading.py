@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from steelyard.core import strict_json
 from steelyard.core.batch import Batch, FieldRules, Part
@@ -24,6 +24,10 @@ class Chunk:
     splits: tuple[Split, ...]
     keep: tuple[int, ...] | None = None
     """Which of its rows a limit or a sample chose."""
+
+
+class BatchReader(Protocol):
+    def batches(self, chunk: Chunk) -> Iterator[Batch]: ...
 
 
 @dataclass
@@ -111,7 +115,7 @@ class Reader:
         with batch.notes.collecting():
             for column in self.lists:
                 _read_lists(batch, column)
-        return batch
+        return batch.repeated()
 
 
 def _read_lists(batch: Batch, column: str) -> None:

@@ -26,8 +26,10 @@ def stage(dataset: Any, prefix: Location) -> Location:
     staged = (
         prefix / SHARED_FOLDER / "inputs" / hashlib.sha256(data).hexdigest()[:32] / "rows.jsonl"
     )
-    if not staged.exists():
+    entry = staged.entry()
+    if not entry or entry.size != len(data) or (staged.is_local and staged.read() != data):
         staged.write(data)
+    (staged.parent / "_used").write(b"")  # Its age, for `prune`.
     return staged
 
 

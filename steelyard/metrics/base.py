@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from steelyard.core.activity import running
-from steelyard.core.batch import BASELINE, Batch
+from steelyard.core.batch import BASELINE, RESPONSE, Batch
+from steelyard.core.filters import Filter, matching
 from steelyard.core.inputs import Inputs
+from steelyard.core.job import Filters
 from steelyard.core.model_settings import Judge
 from steelyard.core.notes import current_row, note
 from steelyard.core.scores import Failure, RowError, Score, Scores
@@ -46,6 +48,15 @@ class Traits:
     defect_at: float | None = None
     threshold: str | float | None = None
     """`defect_at` as the user knows it, such as 'Medium'."""
+    declared_directions: dict[str, Direction] | None = None
+    """For a user's function: by named value, with `*` for all, or '' for the row's score alone."""
+
+    def direction_of(self, value: str | None) -> Direction | None:
+        """Which way the score or a named value is better. None if nobody said."""
+        declared = self.declared_directions
+        if declared is None:
+            return self.direction if value is None or self.direction != "higher" else None
+        return declared.get(value or "", declared.get("*"))
 
     @property
     def fields_read(self) -> tuple[str, ...]:
@@ -64,6 +75,8 @@ class Metric(Settings):
     """This metric's own mapping, from its fields to other fields or columns."""
     variant: str | None = None
     """Whose generated responses it scores, in a job with variants."""
+    where: Filters = []
+    """The rows that it applies to. The others are skipped."""
 
     @property
     @abstractmethod
@@ -117,7 +130,31 @@ class Metric(Settings):
         return [lost.get(i) or self._row_at(i, columns, traits, inputs) for i in range(len(inputs))]
 
     def inputs(self, batch: Batch) -> Inputs:
-        return Inputs(batch, self.columns, self.variant, self.reads_as_given)
+        return Inputs(batch, self.columns, self.variant, self.reads_as_given, self.left_out(batch))
+
+    def skipped(self, batch: Batch) -> frozenset[int]:
+        """The rows that `where` leaves out. A row that is lost cannot show that it is one."""
+        if not self.where:
+            return frozenset()
+        inputs = Inputs(batch, self.columns, self.variant, as_read=True)
+        on_input = [
+            text for text in self.where if Filter.parse(text).column in batch.keys - {RESPONSE}
+        ]
+        lost = inputs.lost(self.traits.fields).keys() & matching(on_input, len(batch), batch.column)
+        kept = {*matching(self.where, len(batch), inputs.values), *lost, *batch.unreadable}
+        return frozenset(range(len(batch))) - kept
+
+    def left_out(self, batch: Batch) -> frozenset[int]:
+        """The rows not to score now. A corpus score needs the counts of finished rows again."""
+        if self.name not in batch.earlier or self.traits.kind == "corpus":
+            return self.skipped(batch)
+        return frozenset(range(len(batch))) - frozenset(batch.earlier[self.name].failures)
+
+    def completed(self, scores: Scores, batch: Batch) -> Scores:
+        """The scores, with what belongs in the rows that were left out."""
+        if self.name in batch.earlier:
+            return scores.after(batch.earlier[self.name])
+        return scores.skipping(self.skipped(batch))
 
     def _row_at(
         self, index: int, columns: Mapping[str, list[Any]], traits: Traits, inputs: Inputs
@@ -162,9 +199,9 @@ def with_computed(batch: Batch, metrics: Sequence[ComputedMetric]) -> Batch:
     with batch.notes.collecting():
         for metric in metrics:
             view = (metric.variant, metric.reads_as_given, *sorted(metric.columns.items()))
-            inputs = views.setdefault(view, metric.inputs(batch))
+            inputs = views.setdefault((view, metric.left_out(batch)), metric.inputs(batch))
             with running(f"the metric '{metric.name}'"):
-                scores[metric.name] = metric.score(inputs)
+                scores[metric.name] = metric.completed(metric.score(inputs), batch)
     return replace(batch, scores=scores)
 
 

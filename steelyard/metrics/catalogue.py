@@ -37,7 +37,7 @@ _CUSTOM = {
     "python": "Your own Python function. Its parameters name the fields that it gets.",
 }
 GROUPS = (*_COMPUTED_GROUPS, *_RUBRIC_GROUPS.values(), "set", "custom", "library", "file")
-COMMON_PARAMETERS = ("name", "columns", "variant")
+COMMON_PARAMETERS = ("name", "columns", "variant", "where")
 
 
 @dataclass(frozen=True)

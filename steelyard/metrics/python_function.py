@@ -41,7 +41,8 @@ class PythonMetric(ComputedMetric):
     """Where the function's module is. It stands first, since loading the function needs it."""
     function: UserFunction
     scale: tuple[float, float] | None = None
-    direction: Direction = "higher"
+    direction: Direction | dict[str, Direction] = "higher"
+    """One word for all that it returns, or one for each named value."""
     description: str | None = None
     options: dict[str, JsonValue] = {}
     """Keyword arguments, the same for every row."""
@@ -88,12 +89,17 @@ class PythonMetric(ComputedMetric):
 
     @property
     def traits(self) -> Traits:
+        declared = self.direction
+        if isinstance(declared, str):
+            declared = {"*": declared} if "direction" in self.model_fields_set else {}
+        main = [declared[key] for key in (self._entry, "score", "value", "*") if key in declared]
         return Traits(
             self.description or f"The Python function {self.function.name}.",
             fields=tuple(n for n in self.function.required if n not in self.options),
             optional_fields=tuple(n for n in self.function.optional if n not in self.options),
             scale=self.scale,
-            direction=self.direction,
+            direction=main[0] if main else "higher",
+            declared_directions=declared | ({"": main[0]} if main else {}),
         )
 
     def definition(self) -> dict[str, Any]:

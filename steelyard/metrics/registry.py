@@ -45,7 +45,15 @@ SETS = {
 
 _MOST_SUGGESTED = 3
 # What a job may set on a rubric that is written elsewhere.
-_RUBRIC_OPTIONS = ("name", "columns", "variant", "judge", "system_instruction", "threshold")
+_RUBRIC_OPTIONS = (
+    "name",
+    "columns",
+    "variant",
+    "where",
+    "judge",
+    "system_instruction",
+    "threshold",
+)
 # A `.prompty` file from elsewhere says nothing of these.
 _OWN_RUBRIC_OPTIONS = (*_RUBRIC_OPTIONS, "scale", "direction")
 

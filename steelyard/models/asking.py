@@ -68,7 +68,7 @@ async def ask_until_clear(
                 break
             call.step = step + 1
         elif kind is FailureKind.UNPARSEABLE:
-            call.request = _with_reminder(request) if call.is_verdict else request
+            call.request = with_reminder(request) if call.is_verdict else request
         elif kind is FailureKind.ERROR:
             failed_replies += 1
             await asyncio.sleep(
@@ -100,7 +100,7 @@ def _read(call: ModelCall, reply: Reply, read: Callable[[Reply], T]) -> T:
         raise RowError(FailureKind.UNPARSEABLE, message) from None
 
 
-def _with_reminder(request: Request) -> Request:
+def with_reminder(request: Request) -> Request:
     """At temperature 0, the very same words would get the very same reply."""
     *earlier, last = request.messages
     return replace(

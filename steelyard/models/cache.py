@@ -3,9 +3,10 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -13,20 +14,26 @@ from steelyard.core import strict_json
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import Failure
 from steelyard.core.settings import digest
-from steelyard.models.calls import Reply, Request
+from steelyard.models.calls import Reply, Request, T
 from steelyard.storage.launch import Launch
 from steelyard.storage.location import Location
 from steelyard.storage.packs import PackStore
 
 FORMAT = "v1"
+# Above this, only round limits are looked for.
+_HIGHEST_ANY_LIMIT = 4097
 
 Reuse = Literal["always", "afresh", "never"]
 """`afresh` takes no reply from an earlier run, but leaves its own for later ones."""
 
 
 def model_key(model: Model) -> str:
-    """A hash of the model's settings. Samples and orders show in the requests instead."""
-    return digest({k: v for k, v in model.identity().items() if k not in ("samples", "flip")})
+    return digest(_key_settings(model))
+
+
+def _key_settings(model: Model) -> dict[str, Any]:
+    """Samples and orders show in the requests instead."""
+    return {k: v for k, v in model.identity().items() if k not in ("samples", "flip")}
 
 
 def request_key(model_key: str, request: Request) -> bytes:
@@ -51,6 +58,51 @@ def compact_replies(launch: Launch, models: Iterable[Model]) -> None:
         PackStore(folder).compact()
 
 
+class ReplyStores:
+    """The stores of replies that one process has open."""
+
+    def __init__(self, launch: Launch, retry_round: int | None) -> None:
+        self._launch, self._retry_round = launch, retry_round
+        self._stores: dict[Location, PackStore] = {}
+
+    def cache(self, model: Model, reuse: Reuse) -> "ReplyCache":
+        key, own = model_key(model), self._store(run_replies(self._launch))
+        stores = [] if reuse == "always" else [own]
+        if reuse != "never":
+            stores.append(self._shared(key))
+        lower = _keys_with_lower_limits(model, self._launch.shared) if reuse == "always" else []
+        others = {key: self._shared(key) for key in lower}
+        return ReplyCache(
+            stores[0], tuple(stores), own, self._retry_round, others, model.max_output_tokens
+        )
+
+    def refresh(self) -> None:
+        """See the replies of other workers, such as a dead one whose rows are now ours."""
+        for store in list(self._stores.values()):
+            store.refresh()
+
+    def flush(self) -> None:
+        for store in list(self._stores.values()):
+            store.flush()
+
+    def _shared(self, model_key: str) -> PackStore:
+        return self._store(shared_replies(self._launch.shared, model_key))
+
+    def _store(self, folder: Location) -> PackStore:
+        return self._stores.setdefault(folder, PackStore(folder))
+
+
+def _keys_with_lower_limits(model: Model, shared: Location) -> list[str]:
+    """The folders of this model under other output limits, which only their hashes tell."""
+    others = {entry.location.name for entry in (shared / "replies" / FORMAT).children()}
+    others.discard(model_key(model))
+    most = min(model.max_output_tokens or _HIGHEST_ANY_LIMIT, 1 << 17) if others else 0
+    usual = (n for n in range(1, most) if n < _HIGHEST_ANY_LIMIT or not (n % 50 and n % 64))
+    rest = _key_settings(model.model_copy(update={"max_output_tokens": None}))
+    keys = [digest(rest), *(digest(rest | {"max_output_tokens": limit}) for limit in usual)]
+    return [key for key in keys if key in others]
+
+
 @dataclass(frozen=True)
 class ReplyCache:
     """The saved replies of one model, and the failures of one run."""
@@ -63,13 +115,20 @@ class ReplyCache:
 
     None keeps no failures.
     """
+    under_lower_limits: Mapping[str, PackStore]
+    """By model key. A reply that was whole would have been the same under a higher limit."""
+    max_output_tokens: int | None
 
-    async def get(self, key: bytes) -> Reply | Failure | None:
-        if reply := await _get(self.read_from, key):
-            return msgspec.json.decode(reply, type=Reply)
-        if failure := await _get(self.failures, self._failure_key(key)):
-            return msgspec.json.decode(failure, type=Failure)
-        return None
+    async def get(self, key: bytes, request: Request) -> Reply | Failure | None:
+        if reply := await _get(self.read_from, key, Reply):
+            return reply
+        for other_key, store in self.under_lower_limits.items():
+            reply = await _get(store, request_key(other_key, request), Reply)
+            # A verdict's limit grows as needed, but a generated text is cut at its own.
+            most = None if request.schema else self.max_output_tokens
+            if reply and not reply.truncated and reply.output_tokens <= (most or math.inf):
+                return reply
+        return await _get(self.failures, self._failure_key(key), Failure)
 
     def put(self, key: bytes, outcome: Reply | Failure) -> None:
         if isinstance(outcome, Failure):
@@ -83,5 +142,9 @@ class ReplyCache:
         return hashlib.sha256(b"%d:%b" % (self.retry_round or 0, key)).digest()[:16]
 
 
-async def _get(store: PackStore, key: bytes) -> bytes | None:
-    return await asyncio.to_thread(store.get, key) if store.may_have(key) else None
+async def _get(store: PackStore, key: bytes, kind: type[T]) -> T | None:
+    data = await asyncio.to_thread(store.get, key) if store.may_have(key) else None
+    try:
+        return msgspec.json.decode(data, type=kind) if data else None
+    except ValueError:  # Damage, in a record of the first release, which has no checksum.
+        return None

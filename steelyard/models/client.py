@@ -10,12 +10,12 @@ from typing import Any
 from steelyard.core.errors import RunError
 from steelyard.core.model_settings import Model
 from steelyard.core.scores import Failure, FailureKind, RowError
-from steelyard.models.asking import ask_until_clear
+from steelyard.models.asking import ask_until_clear, with_reminder
 from steelyard.models.cache import ReplyCache, model_key, request_key
 from steelyard.models.calls import Message, RejectedError, Reply, Request, T, UnclearReplyError
 from steelyard.models.endpoint import Endpoint, ModelCall
 from steelyard.models.limits.circuit_breaker import HeldFailure
-from steelyard.models.limits.output_limit import OutputLimit
+from steelyard.models.limits.output_limit import STEPS, OutputLimit
 from steelyard.models.limits.tokens import was_prompt_cut
 from steelyard.models.providers.base import Provider
 from steelyard.models.providers.registry import provider_of
@@ -47,7 +47,9 @@ class ModelClient:
             return await self._answer(key, request, read, variant, await asyncio.shield(first))
         shared = self._in_progress[key] = asyncio.get_running_loop().create_future()
         try:
-            answer = await self._answer(key, request, read, variant, await self._cache.get(key))
+            answer = await self._answer(
+                key, request, read, variant, await self._cache.get(key, request)
+            )
             shared.set_result(answer[0])
             return answer
         except RowError as error:
@@ -59,6 +61,13 @@ class ModelClient:
             raise
         finally:
             self._in_progress.pop(key).cancel()
+
+    async def batch_call(self, request: Request, askings: int, was_cut: bool) -> ModelCall:
+        """A request as a batch would send it, after so many replies that could not be read."""
+        is_reminded = askings and request.schema and not was_cut
+        call = await self.new_call(with_reminder(request) if is_reminded else request)
+        call.step = min(call.output_limit.first_step() + askings * was_cut, STEPS - 1)
+        return call
 
     async def close(self) -> None:
         if self._provider:
@@ -89,12 +98,13 @@ class ModelClient:
             self._cache.put(key, error.failure)
             raise
         self._cache.put(key, reply)
+        self._endpoint.meter.count_saved(self._model, variant)
         return reply, verdict
 
     async def _call(
         self, request: Request, read: Callable[[Reply], T], variant: str | None
     ) -> tuple[Reply, T]:
-        call, breaker = await self._new_call(request, variant), self._endpoint.breaker
+        call, breaker = await self.new_call(request, variant), self._endpoint.breaker
         if not self._kind.is_hosted:
             return await ask_until_clear(self._endpoint, call, read, lambda _: None)
         doubt = None
@@ -115,7 +125,7 @@ class ModelClient:
         raise RowError(failure.kind, failure.message)
 
     async def _check(self, request: Request, read: Callable[[Reply], Any]) -> None:
-        call = replace(await self._new_call(request), is_health_check=True)
+        call = replace(await self.new_call(request), is_health_check=True)
         try:
             await ask_until_clear(self._endpoint, call, read, lambda _: None)
         except RejectedError as error:
@@ -126,7 +136,7 @@ class ModelClient:
     async def _check_acceptance(self, rejected: Request) -> None:
         """Whether the model takes any request with these settings. No row's text is in this one."""
         request = Request((Message("user", _HARMLESS_TEXT),), rejected.schema)
-        call = replace(await self._new_call(request), is_health_check=True, step=0)
+        call = replace(await self.new_call(request), is_health_check=True, step=0)
         try:
             with contextlib.suppress(RowError):
                 await self._endpoint.send(call)
@@ -134,7 +144,7 @@ class ModelClient:
             cause = error.job_fault or f"{self._model.place} has rejected every request."
             raise RunError(f"{cause} {error}") from None
 
-    async def _new_call(self, request: Request, variant: str | None = None) -> ModelCall:
+    async def new_call(self, request: Request, variant: str | None = None) -> ModelCall:
         # Only now, so that a run whose replies are all saved needs neither the SDK nor a key.
         async with self._connecting:
             self._provider = self._provider or await asyncio.to_thread(self._kind, self._model)

@@ -29,14 +29,17 @@ def cost_of(reply: Reply, price: Price | None) -> float:
 class UsageMeter:
     """The usage of all of a worker's models, and its budget. A user's function is not counted."""
 
-    def __init__(self, budget: float | None) -> None:
+    def __init__(self, budget: float | None, is_ahead: bool = False) -> None:
+        """`is_ahead`: replies are got before their rows are scored, which find them saved."""
+        self._is_ahead = is_ahead
         self.budget = Budget(budget)
         self.counters: Counter[str] = Counter()
         """Events, for the progress display and the runner's console."""
         self._entries: dict[tuple[str, str | None], ModelUsage] = {}
 
-    def count_call(self, model: Model, variant: str | None, reply: Reply) -> None:
-        usage, cost = self._usage(model, variant, reply).usage, cost_of(reply, model.price)
+    def count_call(self, model: Model, variant: str | None, reply: Reply, share: float = 1) -> None:
+        """`share` is of the usual price."""
+        usage, cost = self._usage(model, variant, reply).usage, share * cost_of(reply, model.price)
         usage.calls += 1
         usage.input_tokens += reply.input_tokens
         usage.output_tokens += reply.output_tokens
@@ -46,8 +49,14 @@ class UsageMeter:
         self.counters["calls"] += 1
 
     def count_reuse(self, model: Model, variant: str | None, reply: Reply) -> None:
-        self._usage(model, variant, reply).usage.reused += 1
-        self.counters["reused"] += 1
+        if not self._is_ahead:
+            self._usage(model, variant, reply).usage.reused += 1
+            self.counters["reused"] += 1
+
+    def count_saved(self, model: Model, variant: str | None) -> None:
+        """The first use of a reply that this run paid for ahead is no reuse."""
+        if self._is_ahead:
+            self._usage(model, variant, Reply("")).usage.reused -= 1
 
     def by_model(self) -> list[ModelUsage]:
         """A copy, for another thread."""

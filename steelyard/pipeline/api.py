@@ -29,6 +29,7 @@ def evaluate(
     run_id: str | None = None,
     retry_failed: bool = False,
     new_baseline: bool = False,
+    cancel_batch: bool = False,
     workers: int | None = None,
     beam_options: Sequence[str] = (),
     progress: bool = True,
@@ -46,6 +47,7 @@ def evaluate(
         run_id: Names the run's folder. A finished run of that name is returned at once.
         retry_failed: Score the failed rows of the run `run_id` again.
         new_baseline: Make this run the baseline of its regression gates, which then pass.
+        cancel_batch: Cancel the run's batches, save what they finished, and raise `RunError`.
         workers: Processes on this machine. By default, one for a small job, else one a core.
         beam_options: Flags for Beam, such as `["--runner=DataflowRunner", "--region=..."]`.
         progress: Whether notes and progress go to stderr.
@@ -58,7 +60,14 @@ def evaluate(
     """
     document = read_job_file(job) if isinstance(job, str | os.PathLike) else job or {}
     built = job_of(document, dataset, judge, settings | {"metrics": metrics, "output": output})
-    options = LaunchOptions(run_id, retry_failed, workers, beam_options, new_baseline=new_baseline)
+    options = LaunchOptions(
+        run_id,
+        retry_failed,
+        workers,
+        beam_options,
+        new_baseline=new_baseline,
+        cancel_batch=cancel_batch,
+    )
     listener = TerminalProgress() if progress else ProgressListener()
     result = run_job(built, options, listener)
     for line in note_lines(result.summary):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from steelyard.core.batch import BASELINE, RESPONSE, FieldRules
 from steelyard.core.conversation.views import TURNS
 from steelyard.core.errors import JobError, alternatives
+from steelyard.core.filters import Filter
 from steelyard.core.job import Dataset
 from steelyard.core.notes import note
 from steelyard.core.values import ALIASES, LATER_ALIASES, Row, column_values, plain_name, spellings
@@ -136,6 +137,12 @@ class _FieldResolver:
             is_needed = name in traits.fields or metric.takes_later_aliases
             return field in made or self._find(field, search, is_needed)
 
+        for column in (Filter.parse(text).column for text in metric.where):
+            if not (may_be_generated or is_supplied(column, search=True)):
+                problem = (
+                    f"{_subject(metric)} has '{column}' in its `where`, which the dataset lacks."
+                )
+                raise self.available.missing(column, problem)
         if RESPONSE in made:
             self._refuse_stored_response(metric)
         if {"prompt", BASELINE} <= made & set(metric.traits.fields_read):

@@ -14,6 +14,7 @@ from steelyard.core.notes import Notes, merged
 from steelyard.core.values import Row
 from steelyard.datasets.chunking import count_rows
 from steelyard.datasets.reading import Chunk
+from steelyard.models.cache import ReplyStores
 from steelyard.models.calls import Reply, Request
 from steelyard.models.limits.rate_limiter import QUOTA_USED, Limits
 from steelyard.models.limits.tokens import USUAL_OUTPUT_TOKENS, rough_tokens
@@ -25,6 +26,7 @@ from steelyard.pipeline.rehearsal import NOT_ASKED, Asked, Rehearsal
 from steelyard.results.aggregation.summary import summarize
 from steelyard.results.aggregation.tally import Tally
 from steelyard.scoring.suite import MetricSuite
+from steelyard.storage.launch import Launch
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER
 
@@ -114,7 +116,8 @@ def estimate(plan: Plan) -> Estimate:
 
 async def _estimate(plan: Plan) -> Estimate:
     suite, chunking = plan.checked.suite, plan.chunking
-    rehearsal = Rehearsal(Location.parse(plan.checked.job.output) / SHARED_FOLDER)
+    shared = Location.parse(plan.checked.job.output) / SHARED_FOLDER
+    rehearsal = Rehearsal(ReplyStores(Launch(shared / "no-run", shared), None))
     stride = math.ceil(chunking.rows * plan.survey.row_bytes / _MOST_BYTES_READ) or 1
     rows = chunking.rows
     loads: dict[tuple[Any, ...], _Load] = {}

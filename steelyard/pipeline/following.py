@@ -8,7 +8,6 @@ from collections import Counter
 
 from steelyard.core.errors import RunError, SteelyardError, StoreError
 from steelyard.pipeline.graph_spec import GraphSpec
-from steelyard.pipeline.plan import Plan
 from steelyard.pipeline.progress import Progress, ProgressListener
 from steelyard.pipeline.runners.base import Runner, as_our_error
 from steelyard.scoring.session import Session
@@ -22,8 +21,11 @@ Outcome = queue.Queue[SteelyardError | None]
 _log = logging.getLogger(__name__)
 
 
-def follow(runner: Runner, spec: GraphSpec, plan: Plan, listener: ProgressListener) -> None:
-    """Return when the graph is done, or raise the first cause of its failure."""
+def follow(runner: Runner, spec: GraphSpec, rows: range, listener: ProgressListener) -> None:
+    """Return when the graph is done, or raise the first cause of its failure.
+
+    `rows` runs from the rows that were done before to all that are expected.
+    """
     launch, outcome = spec.config.launch, Outcome()
 
     def run() -> None:
@@ -36,7 +38,7 @@ def follow(runner: Runner, spec: GraphSpec, plan: Plan, listener: ProgressListen
     thread = threading.Thread(target=run, name="steelyard-runner", daemon=True)
     try:
         thread.start()
-        _watch(spec, plan, outcome, listener)
+        _watch(spec, rows, outcome, listener)
     except BaseException as error:
         reason = error if isinstance(error, SteelyardError) else RunError("Interrupted.")
         with contextlib.suppress(SteelyardError):
@@ -53,7 +55,7 @@ def follow(runner: Runner, spec: GraphSpec, plan: Plan, listener: ProgressListen
         Session.end(launch)
 
 
-def _watch(spec: GraphSpec, plan: Plan, outcome: Outcome, listener: ProgressListener) -> None:
+def _watch(spec: GraphSpec, rows: range, outcome: Outcome, listener: ProgressListener) -> None:
     """Wait for the outcome. A runner may hide one worker's error, so the stop file is read too."""
     launch, reader = spec.config.launch, StatusReader(spec.config.launch.work)
     statuses: list[WorkerStatus] = []
@@ -68,18 +70,16 @@ def _watch(spec: GraphSpec, plan: Plan, outcome: Outcome, listener: ProgressList
             statuses = list(reader.read().values())
         if error:
             raise error
-        listener.update(_progress(spec, plan, statuses))
+        listener.update(_progress(spec, rows, statuses))
 
 
-def _progress(spec: GraphSpec, plan: Plan, statuses: list[WorkerStatus]) -> Progress:
-    chunking = plan.chunking
+def _progress(spec: GraphSpec, rows: range, statuses: list[WorkerStatus]) -> Progress:
     own = [status for status in statuses if status.launch == spec.config.launch.id]
-    done_before = round(chunking.rows * (1 - len(spec.chunks) / len(chunking.chunks)))
     return Progress(
-        done_before + sum(status.rows for status in own),
-        chunking.rows,
+        rows.start + sum(status.rows for status in own),
+        rows.stop,
         sum((status.usage for status in statuses), Usage()),
-        plan.checked.suite.is_priced,
+        spec.finalizer.suite.is_priced,
         sum((Counter(status.counters) for status in own), Counter()),
         next((status.waiting_for for status in own if status.waiting_for), None),
     )

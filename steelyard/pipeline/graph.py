@@ -17,13 +17,15 @@ from steelyard.transforms.scoring import ScoreBatches
 def build(pipeline: Any, spec: GraphSpec) -> Any:
     config, run, suite = spec.config, spec.finalizer.run, spec.finalizer.suite
     write = WriteRowsFn(config, run, suite, spec.output_format, spec.slices, spec.cluster)
-    _ = (
+    scored = (
         pipeline
         | "Chunks" >> beam.Create(spec.chunks).with_output_types(Any)
         | "ReadChunks" >> beam.ParDo(ReadChunksFn(config, spec.reader)).with_output_types(Batch)
         | "Score" >> ScoreBatches(suite, config)
-        | "WriteRows" >> beam.ParDo(write)
-        | "Summarize" >> beam.CombinePerKey(MergeFn())
-        | "Finalize" >> beam.ParDo(FinalizeFn(config, spec.finalizer))
     )
+    if spec.last_step != "ask":
+        written = scored | "WriteRows" >> beam.ParDo(write)
+    if spec.last_step == "finalize":
+        merged = written | "Summarize" >> beam.CombinePerKey(MergeFn())
+        _ = merged | "Finalize" >> beam.ParDo(FinalizeFn(config, spec.finalizer))
     return pipeline

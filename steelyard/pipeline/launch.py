@@ -1,31 +1,32 @@
 """Take a job to its result: find its run, hand what is left of it to a runner, and follow that."""
 
-import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Job
+from steelyard.core.notes import Notes
 from steelyard.models.cache import compact_replies
-from steelyard.pipeline import opening
-from steelyard.pipeline.following import follow
-from steelyard.pipeline.graph_spec import GraphSpec
-from steelyard.pipeline.plan import CheckedJob, Plan, check, plan
+from steelyard.pipeline import opening, retrying
+from steelyard.pipeline.attempt import Attempt
+from steelyard.pipeline.batching import BatchesCancelledError, buy_replies
+from steelyard.pipeline.plan import Plan, check, plan
 from steelyard.pipeline.progress import ProgressListener
 from steelyard.pipeline.runners.base import Runner, as_our_error, quiet_beam
 from steelyard.pipeline.runners.choice import choose_runner
 from steelyard.pipeline.runners.options import BeamOptions
-from steelyard.results.aggregation import checkpoints
+from steelyard.pipeline.until import score_until
 from steelyard.results.experiments import logging_fault
 from steelyard.results.finalizer import Finalizer
+from steelyard.results.report import rewrite_report
+from steelyard.results.stored.manifest import as_committed, settle_retry
 from steelyard.results.stored.record import RunRecord
 from steelyard.results.stored.result import Result
+from steelyard.results.stored.run import StoredRun
 from steelyard.scoring.config import SessionConfig
 from steelyard.storage.launch import Launch
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER, RunFolder
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class LaunchOptions:
     verbose: bool = False
     """Whether workers log to stderr."""
     new_baseline: bool = False
+    cancel_batch: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,12 @@ def run_job(job: Job, options: LaunchOptions, listener: ProgressListener) -> Res
     Raises `JobError` before anything has run, and `RunError` for a run that can be continued.
     """
     with quiet_beam():
-        run, ready = _prepare(job, options, listener, waits=True)
-        if ready:
-            follow(*ready, listener)
+        run, attempt = _prepare(job, options, listener, waits=True)
+        if attempt:
+            _carry_out(attempt, options)
+        # An unfinished run is finished first, and then its failed rows are known.
+        if attempt and options.retry_failed and not attempt.finalizer.run.is_retry:
+            return run_job(job, options, listener)
     if job.experiment and (fault := logging_fault(run, job.experiment)):
         listener.tell(
             f"The run is complete, but was not logged to the experiment {job.experiment}. {fault} "
@@ -71,33 +76,54 @@ def run_job(job: Job, options: LaunchOptions, listener: ProgressListener) -> Res
     return Result.open(run.root)
 
 
+def _carry_out(attempt: Attempt, options: LaunchOptions) -> None:
+    if options.cancel_batch:
+        buy_replies(attempt.spec(), attempt.listener, cancel=True)
+        raise BatchesCancelledError(
+            f"The batches of {attempt.finalizer.run.root} are cancelled, and what they finished is "
+            "saved. Without --cancel-batch, the same command continues the run."
+        )
+    if attempt.plan.checked.job.until and not attempt.finalizer.run.is_retry:
+        score_until(attempt)
+    else:
+        attempt.score(attempt.spec())
+
+
 def submit_job(job: Job, options: LaunchOptions, listener: ProgressListener) -> Submitted:
     """Start the run and return. Its workers write the summary and `_SUCCESS`."""
     with quiet_beam():
-        run, ready = _prepare(job, options, listener, waits=False)
-        if not ready:
+        run, attempt = _prepare(job, options, listener, waits=False)
+        if not attempt:
             return Submitted(str(run.root), None)
-        runner, spec, _ = ready
+        if not (spec := attempt.spec()).chunks:
+            attempt.run(spec)
+            return Submitted(str(run.root), None)
         try:
-            return Submitted(str(run.root), runner.submit(spec))
+            return Submitted(str(run.root), attempt.runner.submit(spec))
         except Exception as error:
             raise as_our_error(error, spec.config.launch) from None
 
 
 def _prepare(
     job: Job, options: LaunchOptions, listener: ProgressListener, waits: bool
-) -> tuple[RunFolder, tuple[Runner, GraphSpec, Plan] | None]:
+) -> tuple[RunFolder, Attempt | None]:
+    """The run, and what is left to do on it."""
     beam_options = BeamOptions.parse(options.beam_options)
     checked = check(job)
     run = opening.choose_run(checked, options.run_id)
-    is_finished = _is_finished(run, options)
+    stored = _finished(run, options)
+    if options.cancel_batch and not run.batches.children():
+        raise JobError("--cancel-batch: this job has no batch that is waiting.")
+    if not waits and (job.until or any(model.batch for model in checked.suite.models)):
+        raise JobError("With until or batch, the command must wait. Remove --no-wait.")
     if options.new_baseline:
-        _check_new_baseline(job, run, is_finished)
-    if is_finished:
+        _check_new_baseline(job, run, is_finished=bool(stored))
+    if stored and not (options.retry_failed and retrying.has_failed_rows(stored)):
         listener.tell(f"The run {run.root} has finished already.")
         if checked.experiment and logging_fault(run, checked.experiment.name):
             checked.experiment.log(run)
         return run, None
+
     planned = plan(checked, opening.rows_at_once(run))
     runner = choose_runner(planned, beam_options, options.workers, options.owns_process)
     if not (waits or runner.outlives_launcher):
@@ -110,38 +136,44 @@ def _prepare(
     if runner.is_dry_run:
         if waits:
             raise JobError("A dry run has no result to give. Use the command: steelyard run.")
-        return run, (
-            runner,
-            _graph_spec(planned, opening.OpenedRun(run, 0, []), options, runner),
-            planned,
+        return run, _attempt(planned, opening.OpenedRun(run, 0), options, runner, listener)
+
+    is_continued = not stored and run.record.exists()
+    with Notes().collecting() as notes:
+        opened = opening.open_retry(run) if stored else opening.open_run(run, planned)
+        attempt = _attempt(planned, opened, options, runner, listener)
+        compact_replies(attempt.config.launch, checked.suite.models)
+    finalizer = replace(attempt.finalizer, notes=[*planned.notes, *notes.all()])
+    if stored:
+        retrying.keep_usage(stored)
+        parts = retrying.StoredParts.of(stored, checked.suite)
+        return run, replace(
+            attempt,
+            reader=parts,
+            chunks=parts.chunks,
+            finalizer=replace(finalizer, earlier=dict(stored.summary)),
         )
-    is_new = not run.record.exists()
-    spec = _graph_spec(
-        planned, opening.open_run(run, planned, options.retry_failed), options, runner
-    )
     if options.new_baseline:
         opening.make_new_baseline(run)
-    if not is_new:
-        chunks = len(planned.chunking.chunks)
-        listener.tell(f"Continuing {run.root}: {len(spec.chunks):,} of {chunks:,} chunks are left.")
-    if not spec.chunks:
-        spec.finalizer.finish(checkpoints.WrittenParts())
-        return run, None
-    _log.info(
-        "Launching %d chunk(s) of %s on %s.", len(spec.chunks), run.root, type(runner).__name__
-    )
-    compact_replies(spec.config.launch, checked.suite.models)
-    return run, (runner, spec, planned)
+    if is_continued:
+        left, chunks = len(attempt.spec().chunks), len(attempt.chunks)
+        listener.tell(f"Continuing {run.root}: {left:,} of {chunks:,} chunks are left.")
+    return run, replace(attempt, finalizer=finalizer)
 
 
-def _is_finished(run: RunFolder, options: LaunchOptions) -> bool:
+def _finished(run: RunFolder, options: LaunchOptions) -> StoredRun | None:
     if options.retry_failed and options.run_id is None:
         raise JobError("--retry-failed needs the --run-id of the run whose failed rows are meant.")
     if options.retry_failed and not run.record.exists():
         runs = [e.location.name for e in run.prefix.children() if e.location.name != SHARED_FOLDER]
         there = alternatives(run.id, runs, "runs")
         raise JobError(f"--retry-failed: there is no run {run.root}. {there}")
-    return run.success.exists() and not (options.retry_failed and opening.has_failed_rows(run))
+    if not run.success.exists():
+        return None
+    if as_committed(run).is_retry:
+        rewrite_report(str(run.root))
+        settle_retry(run)
+    return StoredRun.open(run.root)
 
 
 def _check_new_baseline(job: Job, run: RunFolder, is_finished: bool) -> None:
@@ -154,42 +186,38 @@ def _check_new_baseline(job: Job, run: RunFolder, is_finished: bool) -> None:
         )
 
 
-def _graph_spec(
-    planned: Plan, opened: opening.OpenedRun, options: LaunchOptions, runner: Runner
-) -> GraphSpec:
-    checked: CheckedJob = planned.checked
-    job, run, chunks = checked.job, opened.run, planned.chunking.chunks
-    launch = Launch(run.work, run.prefix / SHARED_FOLDER)
-    indexes = [chunk.index for chunk in chunks]
-    left = checkpoints.work_left(indexes, opened.done)
-    pointer = opening.pointer_to(run, checked)
+def _attempt(
+    planned: Plan,
+    opened: opening.OpenedRun,
+    options: LaunchOptions,
+    runner: Runner,
+    listener: ProgressListener,
+) -> Attempt:
+    checked, run = planned.checked, opened.run
+    job, launch = checked.job, Launch(run.work, run.prefix / SHARED_FOLDER)
     config = SessionConfig(
         launch,
         checked.suite.limits(),
         job.budget,
         opened.round,
         options.leases,
-        planned.chunking.rows * len(checked.suite.models),
+        # Rows that failed once may all fail again, which says nothing of the model.
+        0 if run.is_retry else planned.chunking.rows * len(checked.suite.models),
         runner.retries_bundles,
         options.verbose,
     )
-    return GraphSpec(
-        [(chunk, left[chunk.index]) for chunk in chunks if chunk.index in left],
-        planned.reader,
-        config,
-        job.output_format,
-        job.dataset.slices,
-        job.dataset.cluster,
-        Finalizer(
-            run,
-            launch,
-            checked.suite,
-            indexes,
-            job.gates,
-            job.max_failure_rate,
-            pointer,
-            planned.notes,
-            options.export,
-            checked.experiment,
-        ),
+    finalizer = Finalizer(
+        run,
+        launch,
+        checked.suite,
+        (),
+        job.gates,
+        job.max_failure_rate,
+        opening.pointer_to(run, checked),
+        planned.notes,
+        options.export,
+        checked.experiment,
+    )
+    return Attempt(
+        planned, runner, listener, config, finalizer, planned.reader, planned.chunking.chunks
     )

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Any
 
 from steelyard.core.errors import JobError
 from steelyard.core.version import VERSION
@@ -24,7 +25,6 @@ class OpenedRun:
     run: RunFolder
     round: int
     """How often its failed rows have been tried again."""
-    done: list[checkpoints.Marker]
 
 
 def choose_run(checked: CheckedJob, run_id: str | None) -> RunFolder:
@@ -55,43 +55,50 @@ def pointer_to(run: RunFolder, checked: CheckedJob) -> Location:
     return _pointers(checked) / run.id
 
 
-def has_failed_rows(run: RunFolder) -> bool:
-    summary = read_json(run.summary)
-    outcomes = [*summary["metrics"].values(), *summary.get("generation", {}).values()]
-    return any(outcome["failed"] for outcome in outcomes)
-
-
 def rows_at_once(run: RunFolder) -> int | None:
     """What a run that has begun was divided for, whatever the job's `concurrency` is now."""
-    state_file = run.work / _STATE
-    return read_json(state_file).get("rows_at_once", 1) if state_file.exists() else None
+    state = _state(run)
+    return state.get("rows_at_once", 1) if state else None
 
 
-def open_run(run: RunFolder, plan: Plan, retry_failed: bool) -> OpenedRun:
+def open_run(run: RunFolder, plan: Plan) -> OpenedRun:
     """Each step is safe to repeat, so a kill between any two loses nothing."""
-    checked, state_file = plan.checked, run.work / _STATE
-    if not run.record.exists():
+    checked, state = plan.checked, _state(run)
+    is_new = not run.record.exists()
+    if is_new:
         _record(plan).save(run)
     pointer_to(run, checked).write(b"")
     write_json(run.job, as_document(checked.job))
-    state = read_json(state_file) if state_file.exists() else {}
-    # Only another version of Steelyard cuts the same input differently. Saved replies still hold.
-    is_recut = state.get("layout") != plan.layout
     run.success.remove()
-    if is_recut:
+    run.staged.remove_tree()
+    # Only another version of Steelyard cuts the same input differently. Saved replies still hold.
+    if not is_new and state.get("layout") != plan.layout:
         stale = [m.location for m in checkpoints.all_markers(run)]
         in_parallel(Location.remove, stale + [entry.location for entry in run.parts()])
-    round_ = state.get("round", 0) + retry_failed
+        _record(plan, RunRecord.load(run)).save(run)
     write_json(
-        state_file, {"layout": plan.layout, "round": round_, "rows_at_once": plan.rows_at_once}
+        run.work / _STATE, state | {"layout": plan.layout, "rows_at_once": plan.rows_at_once}
     )
-    if retry_failed:
-        in_parallel(
-            Location.remove, [m.location for m in checkpoints.all_markers(run) if m.has_failures]
-        )
-        run.summary.remove()
-        run.report.remove()
-    return OpenedRun(run, round_, [] if is_recut else checkpoints.done_parts(run))
+    checkpoints.drop_damaged(run)
+    return OpenedRun(run, state.get("round", 0))
+
+
+def open_retry(run: RunFolder) -> OpenedRun:
+    """Begin a retry of a finished run, or continue one. The run stays whole meanwhile."""
+    state, retry = _state(run), replace(run, is_retry=True)
+    if not run.staged.children():
+        state["round"] = state.get("round", 0) + 1
+        write_json(run.work / _STATE, state)
+        (run.staged / "begun").write(b"")
+    checkpoints.drop_damaged(retry)
+    return OpenedRun(retry, state.get("round", 1))
+
+
+def _state(run: RunFolder) -> dict[str, Any]:
+    try:
+        return read_json(run.work / _STATE)
+    except (FileNotFoundError, JobError):  # The run's parts are then scored again.
+        return {}
 
 
 def _pointers(checked: CheckedJob) -> Location:
@@ -100,7 +107,10 @@ def _pointers(checked: CheckedJob) -> Location:
 
 
 def _is_same(run: RunFolder, checked: CheckedJob) -> bool:
-    return run.record.exists() and not _changes(run, checked)
+    try:
+        return not _changes(run, checked)
+    except (FileNotFoundError, JobError):  # A damaged run must not keep its job from running.
+        return False
 
 
 def _changes(run: RunFolder, checked: CheckedJob) -> list[str]:
@@ -125,10 +135,12 @@ def _refuse_changes(run: RunFolder, checked: CheckedJob) -> None:
         )
 
 
-def _record(plan: Plan) -> RunRecord:
+def _record(plan: Plan, earlier: RunRecord | None = None) -> RunRecord:
     checked, dataset = plan.checked, plan.checked.job.dataset
     return RunRecord(
-        created=datetime.now(UTC).isoformat(timespec="microseconds"),
+        created=earlier.created
+        if earlier
+        else datetime.now(UTC).isoformat(timespec="microseconds"),
         steelyard_version=VERSION,
         fingerprint=checked.fingerprint,
         name=checked.job.name,
@@ -136,10 +148,12 @@ def _record(plan: Plan) -> RunRecord:
         columns=dict(plan.reader.columns),
         id_column=plan.reader.id_column,
         slices=dataset.slices,
-        cluster=dataset.cluster,
+        cluster=plan.cluster,
         partial=bool(dataset.limit or dataset.sample),
         metrics={metric.name: MetricRecord.of(metric) for metric in checked.suite.metrics},
         population=_population(plan),
+        new_baseline=bool(earlier and earlier.new_baseline),
+        rules=plan.reader.rules,
     )
 
 

@@ -1,9 +1,9 @@
 """A job, checked against its data and divided into chunks. Nothing is written or called."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from steelyard.core.batch import Batch
+from steelyard.core.batch import REPEATED_ROW, Batch
 from steelyard.core.job import Job
 from steelyard.core.notes import Note, Notes
 from steelyard.core.settings import digest
@@ -17,6 +17,7 @@ from steelyard.pipeline.columns import DatasetColumns, expected_columns, resolve
 from steelyard.results.aggregation.tally import Tally
 from steelyard.results.experiments import Experiment
 from steelyard.results.gates.checking import check_gates
+from steelyard.results.gates.deciding import check_until
 from steelyard.scoring.suite import MetricSuite
 
 
@@ -34,13 +35,13 @@ class CheckedJob:
     def parts_of_identity(self) -> dict[str, str]:
         """Hashes of what makes a run, without paths: a retry may check the job out elsewhere."""
         job = self.job
-        rest = {"name", "gates", "max_failure_rate", "output_format", "reuse"}
+        rest = {"name", "gates", "max_failure_rate", "output_format", "reuse", "until"}
         return {
             "input": self.source.fingerprint,
             "dataset settings": digest(
                 job.dataset.model_dump(exclude={"uris"}, exclude_defaults=True)
             ),
-            "metrics or models": digest(self.suite.identity()),
+            "metrics or models": digest(self.suite.identity() + [job.repeats] * (job.repeats > 1)),
             "settings": digest(job.model_dump(include=rest, exclude_defaults=True)),
         }
 
@@ -65,6 +66,11 @@ class Plan:
     """Of an async function. The size of the batches depends on it."""
 
     @property
+    def cluster(self) -> str | None:
+        job = self.checked.job
+        return job.dataset.cluster or (REPEATED_ROW if job.repeats > 1 else None)
+
+    @property
     def layout(self) -> str:
         """A hash that is equal where the same rows fall into the same parts."""
         chunks = [
@@ -81,6 +87,8 @@ def check(job: Job) -> CheckedJob:
         traits = {metric.name: metric.traits for metric in suite.metrics}
         named, generators = job.name is not None, [own.name for own in suite.generators]
         check_gates(job.gates, traits, job.dataset.slices, named, generators, suite.is_priced)
+        if job.until:
+            check_until(job.until, job.gates, {own.name: own.traits for own in suite.everything})
         source, experiment = open_source(job.dataset), Experiment.of(job, suite)
     return CheckedJob(job, suite, source, experiment, notes.on_whole_job())
 
@@ -100,7 +108,10 @@ def plan(checked: CheckedJob, rows_at_once: int | None = None) -> Plan:
         chunking = make_chunks(
             preview, dataset, bool(suite.models), columns.id is not None, may_be_slow, rows_at_once
         )
-    reader = Reader(columns.mapping, columns.id, chunking.batch_rows, columns.rules, dataset.lists)
+    repeats = checked.job.repeats
+    chunking = replace(chunking, rows=chunking.rows * repeats)
+    rules, batch_rows = replace(columns.rules, repeats=repeats), -(-chunking.batch_rows // repeats)
+    reader = Reader(columns.mapping, columns.id, batch_rows, rules, dataset.lists)
     return Plan(
         checked,
         preview,

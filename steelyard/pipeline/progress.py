@@ -109,7 +109,7 @@ def describe(progress: Progress, rate: float) -> str:
     if usage.calls:
         tokens = usage.input_tokens + usage.output_tokens
         parts += [f"{usage.calls:,} calls", f"{tokens:,} tokens"]
-    if usage.reused:
+    if usage.reused > 0:
         parts.append(f"{usage.reused:,} reused")
     if usage.calls and progress.is_priced:
         parts.append(f"cost {usage.cost:,.{2 if usage.cost >= 1 else 4}f}")

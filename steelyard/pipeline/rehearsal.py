@@ -7,12 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import msgspec
-
 from steelyard.core.batch import RESPONSE, Batch
 from steelyard.core.model_settings import Model
 from steelyard.core.notes import current_row
-from steelyard.core.scores import FailureKind, RowError
+from steelyard.core.scores import Failure, FailureKind, RowError
 from steelyard.metrics.learned.base import LearnedMetric
 from steelyard.metrics.python_function import PythonMetric
 from steelyard.models import cache
@@ -20,8 +18,6 @@ from steelyard.models.calls import Reply, Request, T, UnclearReplyError
 from steelyard.models.providers.function import FunctionModel
 from steelyard.scoring.scorer import Scorer
 from steelyard.scoring.suite import MetricSuite
-from steelyard.storage.location import Location
-from steelyard.storage.packs import PackStore
 
 STAND_IN = "[generated text]"
 NOT_ASKED = "A plan calls no model."
@@ -30,9 +26,14 @@ NOT_ASKED = "A plan calls no model."
 class Asked(NamedTuple):
     row: int
     model: Model
+    reuse: cache.Reuse
+    variant: str | None
     request: Request
+    read: Callable[[Reply], Any]
     key: bytes
     is_saved: bool
+    unclear: Reply | None
+    """A saved reply that cannot be read."""
 
     @property
     def unknown_texts(self) -> int:
@@ -42,8 +43,10 @@ class Asked(NamedTuple):
 
 @dataclass
 class Rehearsal:
-    shared: Location
-    _stores: dict[str, PackStore] = field(default_factory=dict)
+    stores: cache.ReplyStores
+    stands_in: bool = True
+    """Whether a row goes on past a request that has no saved reply."""
+    _caches: dict[tuple[str, cache.Reuse], cache.ReplyCache] = field(default_factory=dict)
 
     async def score(self, suite: MetricSuite, batch: Batch) -> tuple[Batch, list[Asked]]:
         """The batch without the scores that cost time or money, and each request made for it."""
@@ -52,17 +55,17 @@ class Rehearsal:
         needed = {name for metric in suite.judged for name in metric.traits.fields}
         unknown = {RESPONSE} | (needed - batch.keys - set(batch.columns))
         cheap = [m for m in suite.metrics if not isinstance(m, PythonMetric | LearnedMetric)]
-        suite = replace(suite, metrics=suite.judged if suite.generators else cheap)
+        suite = replace(
+            suite, metrics=cheap if self.stands_in and not suite.generators else suite.judged
+        )
         scorer = Scorer(suite, partial(_Client, self, asked, unknown))
         return await scorer.judge(scorer.compute(await scorer.generate(batch))), asked
 
-    def saved(self, model_key: str, key: bytes) -> Reply | None:
-        if model_key not in self._stores:
-            self._stores[model_key] = PackStore(cache.shared_replies(self.shared, model_key))
-            self._stores[model_key].refresh()
-        store = self._stores[model_key]
-        data = store.get(key) if store.may_have(key) else None
-        return msgspec.json.decode(data, type=Reply) if data else None
+    def cache_of(self, model: Model, reuse: cache.Reuse) -> cache.ReplyCache:
+        if (name := (cache.model_key(model), reuse)) not in self._caches:
+            self._caches[name] = self.stores.cache(model, reuse)
+            self.stores.refresh()
+        return self._caches[name]
 
 
 @dataclass
@@ -77,16 +80,28 @@ class _Client:
 
     def __post_init__(self) -> None:
         self._model_key = cache.model_key(self.model)
+        self._cache = self.rehearsal.cache_of(self.model, self.reuse)
 
     async def ask(
         self, request: Request, read: Callable[[Reply], T], variant: str | None
     ) -> tuple[Reply, T]:
         key = cache.request_key(self._model_key, request)
-        saved = self.rehearsal.saved(self._model_key, key) if self.reuse == "always" else None
-        self.asked.append(Asked(current_row.get() or 0, self.model, request, key, bool(saved)))
-        reply = saved or Reply(self._stand_in(request))
+        saved = await self._cache.get(key, request)
+        asked = partial(
+            Asked, current_row.get() or 0, self.model, self.reuse, variant, request, read, key
+        )
+        if isinstance(saved, Failure):
+            raise RowError(saved.kind, saved.message)
         with contextlib.suppress(UnclearReplyError):
-            return reply, read(reply)
+            if saved:
+                answer = read(saved)
+                self.asked.append(asked(True, None))
+                return saved, answer
+        self.asked.append(asked(False, saved))
+        with contextlib.suppress(UnclearReplyError):
+            if self.rehearsal.stands_in:
+                reply = Reply(self._stand_in(request))
+                return reply, read(reply)
         raise RowError(FailureKind.ERROR, NOT_ASKED)
 
     def _stand_in(self, request: Request) -> str:

@@ -1,7 +1,7 @@
 """The end of a run: check that its rows are there, then write its summary, report and marker."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from steelyard.core.errors import RunError
@@ -16,13 +16,16 @@ from steelyard.results.experiments import Experiment
 from steelyard.results.gates.outcomes import apply_gates
 from steelyard.results.report import write_report
 from steelyard.results.stored.baselines import mark_baselines
-from steelyard.results.stored.manifest import write_manifest
+from steelyard.results.stored.manifest import settle_retry, write_manifest
 from steelyard.results.stored.run import StoredRun
 from steelyard.results.usage import model_versions, usage_of, version_changes
 from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.launch import Launch, StatusReader
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import FORMAT, RunFolder, write_json
+
+_OF_THE_END = {"new_baseline", "model_version", "missing_slice", "small_baseline", "stray_labels"}
+"""The kinds of note that finishing a run makes anew."""
 
 
 @dataclass(frozen=True)
@@ -39,29 +42,48 @@ class Finalizer:
     """From checking and planning the job."""
     export: Callable[[RunFolder], None] | None = None
     experiment: Experiment | None = None
+    earlier: Summary | None = None
+    """The summary that a retry replaces."""
+    add_sampling: Callable[[Summary], None] | None = None
+    """For a run with `until`: adds `sampling`, and says of each gate whether it is decided."""
 
     def finish(self, written: WrittenParts) -> None:
         """Write the run's last files. `written` is what this launch wrote. Safe to repeat."""
         run = self.run
-        summary = {"format": FORMAT, "run_dir": str(run.root), "status": None}
+        summary: Summary = {"format": FORMAT, "run_dir": str(run.root), "status": None}
         tally = self._whole_tally(written)
-        statuses = list(StatusReader(run.work).read().values())
         with Notes().collecting() as last:
+            statuses = StatusReader(run.work).read_all()
+            compact_replies(self.launch, self.suite.models)
             summary |= summarize(tally, self.suite.everything)
             summary["usage"] = usage_of(statuses, self.suite)
             summary["gates"] = apply_gates(self.gates, summary, run)
             summary["status"] = self._status(summary)
+            if self.add_sampling:
+                self.add_sampling(summary)
+            elif self.earlier and "sampling" in self.earlier:
+                summary["sampling"] = self.earlier["sampling"]
+                # The retried rows have moved the estimates since the sample was held against them.
+                is_whole = summary["sampling"]["stopped_by"] == "all_rows"
+                summary["gates"] = [gate | {"decided": is_whole} for gate in summary["gates"]]
             _note_new_baseline(StoredRun.of(run, summary))
             if versions := model_versions(statuses):
                 summary["model_versions"] = versions
                 _note_version_changes(summary)
-        summary["notes"] = [n.as_json() for n in merged([*self.notes, *tally.notes, *last.all()])]
-        write_manifest(run)
+        notes = [own.as_json() for own in merged([*self.notes, *tally.notes, *last.all()])]
+        # A retry sees only some rows, so what was noted of all rows stays.
+        earlier = [
+            own for own in (self.earlier or {}).get("notes", ()) if own["kind"] not in _OF_THE_END
+        ]
+        kinds = {own["kind"] for own in earlier}
+        summary["notes"] = earlier + [own for own in notes if own["kind"] not in kinds]
+        write_manifest(run, summary if run.is_retry else None)
         write_json(run.summary, summary)
         write_report(run, summary, tally)
+        settle_retry(run)
+        run = replace(run, is_retry=False)
         if self.export:
             self.export(run)
-        compact_replies(self.launch, self.suite.models)
         mark_baselines(StoredRun.of(run, summary))
         run.success.write(b"")
         self.pointer.remove()
@@ -80,8 +102,11 @@ class Finalizer:
     def _status(self, summary: Summary) -> str:
         outcomes: list[dict[str, Any]] = [*summary["metrics"].values()]
         outcomes += summary.get("generation", {}).values()
-        rows = max(summary["rows"], 1)
-        if any(outcome["failed"] / rows > self.max_failure_rate for outcome in outcomes):
+        rows = summary["rows"]
+        if any(
+            outcome["failed"] / max(rows - outcome.get("skipped", 0), 1) > self.max_failure_rate
+            for outcome in outcomes
+        ):
             return "too_many_failures"
         return "passed" if all(gate["passed"] for gate in summary["gates"]) else "gate_failed"
 

@@ -1,9 +1,18 @@
 """What a summary or a comparison comes to, in the words that the terminal and the report share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from steelyard.results.display import counted, interval, percent, shortened
+from steelyard.results.display import (
+    ABSENT,
+    Grid,
+    counted,
+    interval,
+    number,
+    p_value,
+    percent,
+    shortened,
+)
 
 STATUS_TITLES = {
     "passed": "Passed",
@@ -11,7 +20,7 @@ STATUS_TITLES = {
     "gate_failed": "A gate failed",
 }
 
-_VERDICTS = ("worse", "better", "inconclusive")
+_VERDICTS = ("worse", "better", "inconclusive", None)
 _MOST_NAMED = 5
 
 
@@ -29,7 +38,7 @@ class MetricTest(NamedTuple):
 
     slice: str
     metric: str
-    test: Mapping[str, Any]
+    test: dict[str, Any]
 
     @property
     def is_distance(self) -> bool:
@@ -76,8 +85,37 @@ def failure_lines(summary: Mapping[str, Any]) -> Iterator[str]:
             yield f"{name}: {caveat}"
 
 
+def sampling_line(summary: Mapping[str, Any]) -> str | None:
+    """For a run with `until`: that it was a sample, of how many rows, and what that saved."""
+    if not (sampling := summary.get("sampling")):
+        return None
+    rows, population = summary["rows"], sampling["population"]
+    if sampling["stopped_by"] == "all_rows":
+        return f"All {counted(rows, 'row')} were scored: no smaller sample was enough."
+    why = "enough to decide" if sampling["stopped_by"] == "decided" else "max_rows was reached"
+    saved = [f"{percent(1 - rows / population)} of the rows"]
+    saved += [f"about {sampling['calls_saved']:,} calls"] * bool(sampling["calls_saved"])
+    saved += [f"a cost of about {number(sampling['cost_saved'])}"] * bool(sampling["cost_saved"])
+    is_held = any("max_regression" in gate and not gate.get("pinned") for gate in summary["gates"])
+    baseline = " It is too small to become the baseline." * (
+        is_held and not sampling["can_be_baseline"]
+    )
+    sample = f"A random sample of {rows:,} of {counted(population, 'row')} ({why})."
+    return f"{sample} That saved {', '.join(saved)}.{baseline}"
+
+
 def note_lines(summary: Mapping[str, Any]) -> list[str]:
     return [f"Note: {note['message']}" for note in summary.get("notes", ())]
+
+
+def each_test(metrics: Mapping[str, Any], where: str = "") -> Iterator[MetricTest]:
+    """Each metric's test, and then those of its corpus score and its named values."""
+    for name, own in metrics.items():
+        yield MetricTest(where, name, own)
+        if "difference" in own.get("corpus", {}):
+            yield MetricTest(where, f"{name} corpus", own["corpus"])
+        for value, test in own.get("values", {}).items():
+            yield MetricTest(where, f"{name}.{value}", test)
 
 
 def slice_tests(comparison: Mapping[str, Any]) -> list[MetricTest]:
@@ -88,29 +126,54 @@ def slice_tests(comparison: Mapping[str, Any]) -> list[MetricTest]:
         return _VERDICTS.index(entry.test["verdict"]), 2 if p_value is None else p_value
 
     found = (
-        MetricTest(f"{column}={shortened(value)}", name, test)
+        test
         for column, values in comparison["slices"].items()
         for value, own in values.items()
         if own["rows"] != comparison["rows"]
-        for name, test in own["metrics"].items()
+        for test in each_test(own["metrics"], f"{column}={shortened(value)}")
     )
     return sorted(found, key=reading_order)
 
 
 def conclusion(comparison: Mapping[str, Any]) -> tuple[str, str]:
-    """A comparison's verdict, and what it rests on."""
-    verdict = comparison["verdict"]
-    basis = (
-        f"{counted(comparison['rows']['both'], 'row')} in both runs; "
-        f"p is corrected for {counted(comparison['comparisons'], 'comparison')}."
+    """A comparison's losses and gains, and what they rest on."""
+    rows = comparison["rows"]
+    compared = (
+        f"{counted(rows['both'], 'row')} in both runs"
+        if comparison["paired"]
+        else f"{rows['only_candidate']:,} rows against {rows['only_baseline']:,}, not paired"
     )
-    if verdict == "inconclusive":
+    basis = f"{compared}; p is corrected for {counted(comparison['comparisons'], 'comparison')}."
+    if comparison["verdict"] == "inconclusive":
         return "Inconclusive: the candidate is not shown to be better or worse.", basis
-    overall = [name for name, own in comparison["metrics"].items() if own["verdict"] == verdict]
-    named = overall + [
-        f"{name} for {where}"
-        for where, name, test in slice_tests(comparison)
-        if test["verdict"] == verdict and name not in overall
+    changes, sliced = [], slice_tests(comparison)
+    for verdict in ("worse", "better"):
+        overall = [
+            name for _, name, own in each_test(comparison["metrics"]) if own["verdict"] == verdict
+        ]
+        named = overall + [
+            f"{name} for {where}"
+            for where, name, test in sliced
+            if test["verdict"] == verdict and name not in overall
+        ]
+        more = f" and {len(named) - _MOST_NAMED:,} more" if named[_MOST_NAMED:] else ""
+        changes += [f"{verdict} on {', '.join(named[:_MOST_NAMED])}{more}"] * bool(named)
+    return f"The candidate is {', and '.join(changes)}.", basis
+
+
+def comparison_grid(tests: Sequence[MetricTest], by_slice: bool = False) -> Grid:
+    rows = [
+        [line.slice] * by_slice
+        + [
+            line.metric + " distance from 0" * line.is_distance,
+            f"{line.test['pairs']:,}" if line.test["pairs"] else ABSENT,
+            *(number(line.test[role]) for role in ("baseline", "candidate")),
+            number(line.value, "+"),
+            interval(line.ends, "+"),
+            p_value(line.test["p_value"]),
+            line.test["verdict"] or ABSENT,
+        ]
+        for line in tests
     ]
-    more = f" and {len(named) - _MOST_NAMED:,} more" if named[_MOST_NAMED:] else ""
-    return f"The candidate is {verdict} on {', '.join(named[:_MOST_NAMED])}{more}.", basis
+    figures = ["Pairs", "Baseline", "Candidate", "Difference", "95% interval", "p", "Verdict"]
+    return Grid([*["Slice"] * by_slice, "Metric", *figures], rows)

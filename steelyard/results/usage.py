@@ -24,7 +24,9 @@ def usage_of(statuses: list[WorkerStatus], suite: MetricSuite) -> dict[str, Any]
             by_variant[own.variant] += own.usage
 
     def figures(usage: Usage, is_priced: bool) -> dict[str, Any]:
-        return asdict(usage) | ({} if is_priced else {"cost": None})
+        return (
+            asdict(usage) | {"reused": max(usage.reused, 0)} | ({} if is_priced else {"cost": None})
+        )
 
     priced = {model.label for model in suite.models if model.price or suite.is_priced} - unpriced
     return figures(sum((status.usage for status in statuses), Usage()), suite.is_priced) | {

@@ -18,8 +18,6 @@ from steelyard.models.limits.rate_limiter import RateLimiter
 from steelyard.models.usage import UsageMeter
 from steelyard.scoring.config import SessionConfig
 from steelyard.storage.launch import StatusReader
-from steelyard.storage.location import Location
-from steelyard.storage.packs import PackStore
 
 _SAVE_SECONDS = 0.4
 _OTHER_OPEN_FILES = 1024
@@ -28,11 +26,11 @@ _OTHER_OPEN_FILES = 1024
 class ModelClients:
     def __init__(self, config: SessionConfig, gave_up: Callable[[Exception], object]) -> None:
         """`gave_up` hears if replies or leases cannot be written for minutes."""
-        self.meter = UsageMeter(config.budget)
+        self.meter = UsageMeter(config.budget, config.is_ahead)
         self._config, self._launch = config, config.launch
         self._endpoints: dict[str, Endpoint] = {}
         self._clients: dict[tuple[str, str, cache.Reuse], ModelClient] = {}
-        self._stores: dict[Location, PackStore] = {}
+        self.stores = cache.ReplyStores(config.launch, config.retry_round)
         self._lock = threading.Lock()
         self._tickers = [
             Ticker(_SAVE_SECONDS, self.save_replies, gave_up),
@@ -41,11 +39,10 @@ class ModelClients:
         _allow_connections(sum(limits.concurrency for limits in config.limits.values()))
 
     def connect(self, model: Model, reuse: cache.Reuse) -> ModelClient:
-        model_key = cache.model_key(model)
-        name = (model_key, model.model_dump_json(), reuse)
+        name = (cache.model_key(model), model.model_dump_json(), reuse)
         with self._lock:
             if name not in self._clients:
-                replies = self._cache(model_key, reuse)
+                replies = self.stores.cache(model, reuse)
                 self._clients[name] = ModelClient(model, self._endpoint(model), replies)
             return self._clients[name]
 
@@ -54,13 +51,10 @@ class ModelClients:
         return self._endpoints.copy()
 
     def refresh(self) -> None:
-        """See the replies of other workers, such as a dead one whose rows are now ours."""
-        for store in list(self._stores.values()):
-            store.refresh()
+        self.stores.refresh()
 
     def save_replies(self) -> None:
-        for store in list(self._stores.values()):
-            store.flush()
+        self.stores.flush()
 
     def renew_leases(self) -> None:
         for endpoint in self.endpoints.values():
@@ -78,16 +72,6 @@ class ModelClients:
     async def disconnect(self) -> None:
         for client in list(self._clients.values()):
             await client.close()
-
-    def _cache(self, model_key: str, reuse: cache.Reuse) -> cache.ReplyCache:
-        own = self._store(cache.run_replies(self._launch))
-        stores = [] if reuse == "always" else [own]
-        if reuse != "never":
-            stores.append(self._store(cache.shared_replies(self._launch.shared, model_key)))
-        return cache.ReplyCache(stores[0], tuple(stores), own, self._config.retry_round)
-
-    def _store(self, folder: Location) -> PackStore:
-        return self._stores.setdefault(folder, PackStore(folder))
 
     def _endpoint(self, model: Model) -> Endpoint:
         config, key = self._config, digest(model.endpoint)

@@ -28,6 +28,8 @@ class SessionConfig:
     runner_retries: bool = False
     """Whether the runner tries a failed bundle again."""
     verbose: bool = False
+    is_ahead: bool = False
+    """Whether replies are only got and saved, for rows that are scored later."""
 
     @property
     def is_run(self) -> bool:

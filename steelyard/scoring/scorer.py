@@ -15,7 +15,7 @@ from steelyard.metrics.base import JudgedMetric, with_computed
 from steelyard.models.cache import Reuse
 from steelyard.models.calls import Ask, Reply, Request, T
 from steelyard.scoring.generation import LATENCY, Generator
-from steelyard.scoring.suite import MetricSuite, judge_of
+from steelyard.scoring.suite import MetricSuite
 
 
 class Client(Protocol):
@@ -36,13 +36,8 @@ class Scorer:
         self.rows_done = 0
         """A row counts once for each generator and each judged metric that is done with it."""
         self._suite = suite
-        judge_reuse: Reuse = "always" if suite.reuse else "afresh"
-        self._clients = {
-            **{
-                g.name: connect(g.model, "always" if g.reuse else "never") for g in suite.generators
-            },
-            **{metric.name: connect(judge_of(metric), judge_reuse) for metric in suite.judged},
-        }
+        askers = zip([*suite.generators, *suite.judged], suite.clients, strict=True)
+        self._clients = {asker.name: connect(*client) for asker, client in askers}
 
     async def score(self, batch: Batch) -> Batch:
         """All three steps."""
@@ -57,7 +52,9 @@ class Scorer:
         for generator, column in zip(generators, columns, strict=True):
             generated[generator.name] = [m if isinstance(m, Failure) else m[0] for m in column]
             latencies = [m if isinstance(m, Failure) else m[1] for m in column]
-            scores[generator.name] = Scores.of(latencies)
+            scores[generator.name] = generator.completed(Scores.of(latencies), batch)
+            for index in generator.left_out(batch):
+                generated[generator.name][index] = batch.generated[generator.name][index]
         return replace(batch, generated=generated, scores=scores)
 
     def compute(self, batch: Batch) -> Batch:
@@ -79,7 +76,9 @@ class Scorer:
         async def generate_row(index: int, row: Row) -> tuple[Row, float]:
             # Equal prompts are separate trials, unless responses are to be found again later.
             place = digest([generator.name, batch.part.name, index, repr(batch.ids[index])])
-            request = generator.request(row, sample=0 if generator.reuse else int(place, 16))
+            request = generator.request(
+                row, index % batch.rules.repeats if generator.reuse else int(place, 16)
+            )
             made = await ask(request, generator.read)
             return generator.fields(row, made, batch.columns), made[LATENCY]
 
@@ -89,7 +88,8 @@ class Scorer:
         assert metric.judge is not None
         ask = self._ask(metric.name, metric.judge, metric.variant)
         rows = metric.rows(metric.inputs(batch))
-        return Scores.of(await self._each_row(rows, lambda _, row: metric.score(row, ask)))
+        scores = Scores.of(await self._each_row(rows, lambda _, row: metric.score(row, ask)))
+        return metric.completed(scores, batch)
 
     def _ask(self, name: str, as_given: Model, variant: str | None) -> Ask:
         client = self._clients[name]

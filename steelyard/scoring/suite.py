@@ -13,6 +13,7 @@ from steelyard.core.values import plain_name
 from steelyard.metrics.base import ComputedMetric, JudgedMetric, Metric
 from steelyard.metrics.judged.pairwise import with_responses_named
 from steelyard.metrics.registry import build_metrics
+from steelyard.models.cache import Reuse
 from steelyard.models.limits.rate_limiter import Limits
 from steelyard.models.providers.registry import provider_of, with_defaults
 from steelyard.scoring.generation import Generator
@@ -69,8 +70,17 @@ class MetricSuite:
         return [metric for metric in self.metrics if isinstance(metric, JudgedMetric)]
 
     @property
+    def clients(self) -> list[tuple[Model, Reuse]]:
+        """For each generator and then each judged metric: its model, and what it may reuse."""
+        judge_reuse: Reuse = "always" if self.reuse else "afresh"
+        return [
+            *((g.model, "always" if g.reuse else "never") for g in self.generators),
+            *((judge_of(metric), judge_reuse) for metric in self.judged),
+        ]
+
+    @property
     def models(self) -> list[Model]:
-        return [*(generator.model for generator in self.generators), *map(judge_of, self.judged)]
+        return [model for model, _ in self.clients]
 
     @property
     def billed(self) -> list[Model]:

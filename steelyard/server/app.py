@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import re
 from collections.abc import AsyncIterator
 
@@ -37,6 +38,9 @@ def _operation_routes(suffix: str = "") -> list[str]:
     return [f"/{top}{_PARENT}/operations/{{id}}{suffix}" for top in (*_VERSIONS, "ui")]
 
 
+_MOST_NOTES = 10
+
+
 def create_app(setup: Setup, token: str | None) -> FastAPI:
     operations, scorer = Operations(setup), InstanceScoring(setup.root.state, setup.leases)
 
@@ -60,7 +64,10 @@ def create_app(setup: Setup, token: str | None) -> FastAPI:
             instances = await asyncio.to_thread(read_instances, body, setup.judge)
         response = instances.response(await scorer.score(instances.scoring, instances.rows, notes))
         listed = [note.as_json() for note in notes.all()]
-        return _json(response | ({"notes": listed} if listed else {}))
+        answer = _json(response)
+        if listed:  # Not in the body, whose shape is Google's.
+            answer.headers["X-Steelyard-Notes"] = json.dumps(listed[:_MOST_NOTES])
+        return answer
 
     def get_operation(request: Request) -> Response:
         return _json(operations.get(request.path_params["id"]).as_resource())

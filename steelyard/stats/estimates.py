@@ -165,7 +165,15 @@ def distribution(histogram: Columns, scale: Scale) -> dict[str, list[Any]]:
 def corpus_estimate(
     moments: Columns, clusters: Columns, score: Callable[[Floats], Floats], scale: Scale
 ) -> tuple[float, Interval | None]:
-    """A score of summed counts, and its interval by the delta method."""
+    """A score of summed counts, and its interval."""
+    value, uncertainty = corpus_uncertainty(moments, clusters, score)
+    return value, uncertainty and student(value, uncertainty.error, uncertainty.units - 1, scale)
+
+
+def corpus_uncertainty(
+    moments: Columns, clusters: Columns, score: Callable[[Floats], Floats]
+) -> tuple[float, Uncertainty | None]:
+    """A score of summed counts, and its standard error by the delta method."""
     rows, totals = int(moments["n"][0]), moments["counts"][0].astype(np.float64)
     steps = np.diag(totals * _SLOPE_STEP)
     scores = score(np.vstack([totals, totals + steps, totals - steps]))
@@ -181,4 +189,4 @@ def corpus_estimate(
         uncertainty = Uncertainty(math.sqrt(max(variance, 0)), rows)
     else:
         uncertainty = None
-    return value, uncertainty and student(value, uncertainty.error, uncertainty.units - 1, scale)
+    return value, uncertainty

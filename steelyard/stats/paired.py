@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from steelyard.stats.estimates import Sample
+from steelyard.stats.estimates import Sample, Uncertainty
 from steelyard.stats.intervals import Interval, Z, student
 
 
@@ -22,14 +22,17 @@ def paired_p_value(differences: Sample, changed_rows: int) -> float | None:
 
     Without that floor, two rows that both rose by one point would prove a difference.
     """
+    changed = np.count_nonzero(differences.cluster_sums) if differences.clusters else changed_rows
+    uncertainty = differences.uncertainty
+    return uncertainty and t_p_value(differences.mean, uncertainty, math.ldexp(2, -int(changed)))
+
+
+def t_p_value(difference: float, uncertainty: Uncertainty, least: float) -> float:
     from scipy.special import stdtr
 
-    if differences.uncertainty is None:
-        return None
-    error, units = differences.uncertainty
-    changed = np.count_nonzero(differences.cluster_sums) if differences.clusters else changed_rows
-    by_t = 2 * float(stdtr(units - 1, -abs(differences.mean) / error)) if error else 0.0
-    return min(max(by_t, math.ldexp(2, -int(changed))), 1.0)
+    error, units = uncertainty
+    by_t = 2 * float(stdtr(units - 1, -abs(difference) / error)) if error else float(not difference)
+    return min(max(by_t, least), 1.0)
 
 
 def pass_fail_interval(rose: int, fell: int, pairs: int) -> Interval:

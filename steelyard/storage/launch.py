@@ -25,6 +25,7 @@ from dataclasses import dataclass, field, fields
 import msgspec
 
 from steelyard.core.errors import JobError, RunError, SteelyardError
+from steelyard.core.notes import note
 from steelyard.storage.location import Entry, Location, in_parallel
 
 
@@ -139,6 +140,19 @@ class StatusReader:
         self._known = {entry: known[entry] for entry in entries}
         return self._known
 
+    def read_all(self) -> list[WorkerStatus]:
+        """For the summary, with a note on those that are damaged."""
+        statuses = list(self.read().values())
+        if count := sum(not status.launch for status in statuses):
+            message = (
+                f"{count:,} file(s) in {self._folder} are damaged, so usage leaves out their calls."
+            )
+            note("damaged_status", message, count=count)
+        return statuses
+
 
 def _read_status(entry: Entry) -> WorkerStatus:
-    return msgspec.json.decode(entry.location.read(), type=WorkerStatus)
+    try:
+        return msgspec.json.decode(entry.location.read(), type=WorkerStatus)
+    except (FileNotFoundError, ValueError):
+        return WorkerStatus("")

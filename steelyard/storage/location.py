@@ -1,6 +1,7 @@
 """A path on any store, with the few operations that are safe on all of them."""
 
 import contextlib
+import contextvars
 import functools
 import gzip
 import io
@@ -143,10 +144,10 @@ class Location:
             store = _store(self.scheme, unpacks=False)
             return cast(bytes, store.cat_file(self.path, start=start, end=end))
 
-    def write(self, data: bytes) -> None:
-        """All or nothing: no reader ever sees part of the data."""
+    def write(self, data: bytes, durable: bool = False) -> None:
+        """All or nothing: no reader ever sees part of the data. `durable` outlasts a power cut."""
         if self.is_local:
-            self.write_pieces([data])
+            self.write_pieces([data], durable)
             return
         with self._trying("write") as store:
             # So that a browser shows a report, rather than saving it.
@@ -154,7 +155,7 @@ class Location:
             key = "ContentType" if self.scheme == "s3" else "content_type"
             store.pipe_file(self.path, data, **{key: kind})
 
-    def write_pieces(self, pieces: Iterable[bytes]) -> None:
+    def write_pieces(self, pieces: Iterable[bytes], durable: bool = False) -> None:
         """As `write`, for more data than memory should hold."""
         with self._trying("write") as store:
             if not self.is_local:
@@ -168,6 +169,9 @@ class Location:
             try:
                 with open(draft, "wb") as file:
                     file.writelines(pieces)
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
                 os.replace(draft, self.path)
             except BaseException:
                 with contextlib.suppress(OSError):
@@ -178,6 +182,17 @@ class Location:
         """Remove a file, if it is there."""
         with contextlib.suppress(FileNotFoundError), self._trying("remove") as store:
             store.rm_file(self.path)
+
+    def files(self) -> list[Entry]:
+        """Every file under a folder, to any depth. Links are not followed."""
+        found = self.children()
+        folders = [e.location for e in found if e.is_folder and not os.path.islink(str(e.location))]
+        return [e for e in found if not e.is_folder] + [e for own in folders for e in own.files()]
+
+    def remove_tree(self) -> None:
+        """Remove a folder with all that is in it."""
+        with contextlib.suppress(FileNotFoundError), self._trying("remove") as store:
+            store.rm(self.path, recursive=True)
 
     def entry(self) -> Entry | None:
         with contextlib.suppress(FileNotFoundError), self._trying("read") as store:
@@ -266,4 +281,9 @@ def _connect(scheme: str, unpacks: bool, *_while_these_hold: Any) -> "AbstractFi
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Many small storage operations at once, since each mostly waits."""
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-        return list(pool.map(work, items))
+        # In the caller's context, so that their notes reach its collector.
+        calls = [pool.submit(contextvars.copy_context().run, work, item) for item in items]
+        try:
+            return [call.result() for call in calls]
+        finally:
+            pool.shutdown(cancel_futures=True)

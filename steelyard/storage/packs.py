@@ -9,18 +9,22 @@ import bisect
 import contextlib
 import itertools
 import mmap
+import os
 import re
 import tempfile
 import threading
 import uuid
+import weakref
+import zlib
 from array import array
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
 
 from steelyard.core import clock
-from steelyard.storage.location import Location, in_parallel
+from steelyard.core.notes import note
+from steelyard.storage.location import Entry, Location, in_parallel
 
 _NAME = re.compile(r"[0-9a-f]+-(\d+)\.pack")
 _INDEX_BYTES = 16
@@ -29,15 +33,35 @@ _SMALLEST_INDEX_MAPPED = 256 << 10
 _MOST_SMALL_PACKS = 32
 _WRITERS_PACK_BYTES = 4 << 20
 _FULL_PACK_BYTES = 32 << 20
+_BYTES_WORTH_A_REQUEST = 1 << 20
+# Each holds a file descriptor, and disk space if the pack is in a bucket.
+_MOST_COPIES = 128
+_MOST_LISTINGS = 3
 
 
 class Record(NamedTuple):
     key: bytes
     saved_at: float
     value: bytes
+    checksum: int | None = None
+    """Of the value. The first release wrote none."""
 
 
-_decode = msgspec.msgpack.Decoder(Record).decode
+_decoder = msgspec.msgpack.Decoder(Record)
+
+
+def _decode(data: bytes, pack: Location) -> Record | None:
+    with contextlib.suppress(ValueError):
+        record = _decoder.decode(data)
+        if record.checksum in (None, zlib.crc32(record.value)):
+            return record
+    _note_damage(pack)
+    return None
+
+
+def _note_damage(pack: Location) -> None:
+    message = "Some saved replies were damaged, and are asked for again where they are needed."
+    note("damaged_replies", message, example=str(pack))
 
 
 def _short(key: bytes) -> int:
@@ -45,8 +69,10 @@ def _short(key: bytes) -> int:
 
 
 class _Pack:
-    def __init__(self, location: Location, index: bytes | mmap.mmap) -> None:
-        self.location = location
+    def __init__(self, location: Location, index: bytes | mmap.mmap, is_whole: bool = True) -> None:
+        self.location, self.is_whole = location, is_whole
+        self._reads, self._fetching = 0, threading.Lock()
+        self._copy: IO[bytes] | None = None
         numbers = memoryview(index).cast("Q")
         self._keys, self._ends = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
 
@@ -58,23 +84,40 @@ class _Pack:
         ends = itertools.accumulate(map(len, encoded))
         index = array("Q", [*(_short(record.key) for record in ordered), *ends]).tobytes()
         location = folder / f"{uuid.uuid4().hex}-{len(ordered)}.pack"
-        location.write(b"".join([index, *encoded]))
+        location.write(b"".join([index, *encoded]), durable=True)
         return cls(location, index)
 
     @classmethod
-    def open(cls, location: Location) -> "_Pack":
-        size = _index_size(location)
-        if size < _SMALLEST_INDEX_MAPPED:
-            return cls(location, location.read(0, size))
-        with location.open() if location.is_local else tempfile.TemporaryFile() as file:
-            if not location.is_local:
-                file.write(location.read(0, size))
-                file.flush()
-            return cls(location, mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ))
+    def open(cls, entry: Entry) -> "_Pack | None":
+        """None if it has been merged away. One that is cut within its index holds nothing."""
+        location, size = entry.location, _index_size(entry.location)
+        if entry.size < size or not size:
+            return cls(location, b"", is_whole=False)
+        with contextlib.suppress(FileNotFoundError):
+            pack = cls(location, _read_index(location, size))
+            pack.is_whole = entry.size == size + pack.size
+            return pack
+        return None
 
     @property
     def size(self) -> int:
-        return self._ends[-1]
+        return self._ends[-1] if self._ends else 0
+
+    def read(self, start: int, end: int) -> bytes:
+        """A pack that is read often is fetched whole, which takes one request."""
+        with self._fetching:
+            self._reads += 1
+            if self._copy is None and self._reads > self.size // _BYTES_WORTH_A_REQUEST:
+                self._copy = _local_copy(self.location)
+                if self._copy:
+                    weakref.finalize(self, self._copy.close)
+        if not 0 < end - start <= _FULL_PACK_BYTES * 4 or end >> 40:  # The index is damaged.
+            return b""
+        return (
+            os.pread(self._copy.fileno(), end - start, start)
+            if self._copy
+            else self.location.read(start, end)
+        )
 
     def spans(self, short_key: int) -> Iterator[tuple[int, int]]:
         at = bisect.bisect_left(self._keys, short_key)
@@ -84,11 +127,38 @@ class _Pack:
 
     def records(self) -> list[Record]:
         data = self.location.read()
-        return [_decode(data[slice(*self._span(at))]) for at in range(len(self._keys))]
+        if not self.is_whole:
+            _note_damage(self.location)
+        spans = map(self._span, range(len(self._keys)))
+        return [*filter(None, (_decode(data[start:end], self.location) for start, end in spans))]
 
     def _span(self, at: int) -> tuple[int, int]:
         first = _INDEX_BYTES * len(self._keys)
         return first + (self._ends[at - 1] if at else 0), first + self._ends[at]
+
+
+def _read_index(location: Location, size: int) -> bytes | mmap.mmap:
+    if size < _SMALLEST_INDEX_MAPPED:
+        return location.read(0, size)
+    with location.open() if location.is_local else tempfile.TemporaryFile() as file:
+        if not location.is_local:
+            file.write(location.read(0, size))
+            file.flush()
+        return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
+
+
+_copies: "weakref.WeakSet[IO[bytes]]" = weakref.WeakSet()
+
+
+def _local_copy(pack: Location) -> IO[bytes] | None:
+    if len(_copies) >= _MOST_COPIES:
+        return None
+    copy = pack.open() if pack.is_local else tempfile.TemporaryFile()  # noqa: SIM115
+    if not pack.is_local:
+        copy.write(pack.read())
+        copy.flush()
+    _copies.add(copy)
+    return copy
 
 
 def _index_size(location: Location) -> int:
@@ -109,14 +179,14 @@ class PackStore:
     def refresh(self) -> None:
         """See what others have added."""
         with self._changing:
-            while True:
-                listed = [e.location for e in self._folder.children()]
-                listed = [location for location in listed if _NAME.fullmatch(location.name)]
-                # A pack that has just gone was merged into one that the next listing shows.
-                with contextlib.suppress(FileNotFoundError):
-                    new = in_parallel(_Pack.open, [at for at in listed if at not in self._packs])
-                    known = self._packs | {pack.location: pack for pack in new}
-                    self._packs = {location: known[location] for location in listed}
+            # A pack that has just gone was merged into one that the next listing shows. Among many
+            # writers some pack is always going, and one that is missed costs only its calls.
+            for _ in range(_MOST_LISTINGS):
+                listed = [e for e in self._folder.children() if _NAME.fullmatch(e.location.name)]
+                new = in_parallel(_Pack.open, [e for e in listed if e.location not in self._packs])
+                known = self._packs | {pack.location: pack for pack in new if pack}
+                self._packs = {e.location: known[e.location] for e in listed if e.location in known}
+                if all(new):
                     return
 
     def may_have(self, key: bytes) -> bool:
@@ -126,17 +196,22 @@ class PackStore:
     def get(self, key: bytes) -> bytes | None:
         if unsaved := self._unsaved.get(key):
             return unsaved.value
-        while True:
+        for _ in range(_MOST_LISTINGS):
             try:
-                records = [_decode(at.read(start, end)) for at, start, end in self._places(key)]
+                places = self._places(key)
+                records = [
+                    _decode(pack.read(start, end), pack.location) for pack, start, end in places
+                ]
             except FileNotFoundError:
                 self.refresh()
             else:
-                return max((r for r in records if r.key == key), default=(None,) * 3)[2]
+                own = (record[1:3] for record in records if record and record.key == key)
+                return max(own, default=(0, None))[1]
+        return None
 
     def put(self, key: bytes, value: bytes) -> None:
         """It is stored at the next `flush`."""
-        self._unsaved[key] = Record(key, clock.now(), value)
+        self._unsaved[key] = Record(key, clock.now(), value, zlib.crc32(value))
 
     def flush(self) -> None:
         with self._changing:
@@ -155,18 +230,36 @@ class PackStore:
         """Merge small packs, whoever wrote them. Others may read, write and compact meanwhile."""
         with self._changing:
             self.refresh()
-            small = [pack for pack in self._packs.values() if pack.size < _FULL_PACK_BYTES // 4]
+            small = [
+                pack
+                for pack in self._packs.values()
+                if pack.size < _FULL_PACK_BYTES // 4 or not pack.is_whole
+            ]
             sizes = itertools.accumulate(pack.size for pack in small)
             groups: dict[int, list[_Pack]] = {}
             for pack, total in zip(small, sizes, strict=True):
                 groups.setdefault(total // _FULL_PACK_BYTES, []).append(pack)
             for group in groups.values():
-                if len(group) > 1:
+                if len(group) > 1 or not group[0].is_whole:
                     self._merge(group)
 
-    def _places(self, key: bytes) -> list[tuple[Location, int, int]]:
+    def prune(self, before: float, delete: bool) -> tuple[int, int]:
+        """The count and bytes of the records that were saved before a time."""
+        self.refresh()
+        count = size = 0
+        for pack in self._packs.values():
+            records = _records_if_there(pack)
+            old = [record for record in records if record.saved_at < before]
+            count, size = count + len(old), size + sum(len(record.value) for record in old)
+            if delete and (old or not pack.is_whole):
+                if young := [record for record in records if record.saved_at >= before]:
+                    _Pack.write(self._folder, young)
+                pack.location.remove()
+        return count, size
+
+    def _places(self, key: bytes) -> list[tuple[_Pack, int, int]]:
         short = _short(key)
-        return [(at, *span) for at, pack in self._packs.items() for span in pack.spans(short)]
+        return [(pack, *span) for pack in self._packs.values() for span in pack.spans(short)]
 
     def _merge(self, packs: list[_Pack]) -> list[_Pack]:
         records = list(itertools.chain.from_iterable(in_parallel(_records_if_there, packs)))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from steelyard.core.errors import JobError
@@ -17,6 +17,8 @@ SHARED_FOLDER = "_steelyard"
 @dataclass(frozen=True)
 class RunFolder:
     root: Location
+    is_retry: bool = field(default=False, compare=False)
+    """Whether the parts and manifest that `--retry-failed` has staged stand in for the run's."""
 
     @property
     def id(self) -> str:
@@ -53,7 +55,7 @@ class RunFolder:
 
     @property
     def manifest(self) -> Location:
-        return self.root / "manifest.json"
+        return (self.staged if self.is_retry else self.root) / "manifest.json"
 
     @property
     def success(self) -> Location:
@@ -64,9 +66,33 @@ class RunFolder:
         """What continuing the run needs. A finished run opens without it."""
         return self.root / "_work"
 
+    @property
+    def labels(self) -> Location:
+        return self.root / "labels"
+
+    @property
+    def batches(self) -> Location:
+        """A file for each batch that a model's service is still working on."""
+        return self.work / "batches"
+
+    @property
+    def staged(self) -> Location:
+        return self.work / "retry"
+
+    @property
+    def new_rows(self) -> Location:
+        return self.staged / "rows" if self.is_retry else self.rows
+
+    @property
+    def markers(self) -> Location:
+        return (self.staged if self.is_retry else self.work) / "done"
+
     def parts(self) -> list[Entry]:
         """The files of rows, in the input's order."""
-        return [entry for entry in self.rows.children() if entry.location.name.startswith("part-")]
+        listed = [*self.rows.children(), *(self.new_rows.children() if self.is_retry else ())]
+        return [
+            *{e.location.name: e for e in listed if e.location.name.startswith("part-")}.values()
+        ]
 
 
 def write_json(location: Location, document: dict[str, Any]) -> None:

@@ -71,7 +71,7 @@ class Evaluate(beam.PTransform):
         self._suite, self._budget = MetricSuite.of(scoring), scoring.budget
         self._prefix = Location.parse(work_dir)
         self._columns, self._id = dict(columns or {}), id
-        self._rules = FieldRules(keep_thinking)
+        self._rules = FieldRules(keep_thinking, repeats=scoring.repeats)
         self._suite.check_mapping(self._columns)
 
     def expand(self, rows: Any) -> Any:
@@ -141,7 +141,7 @@ class _BatchFn(beam.DoFn):
         ]
         yield Batch(
             rows, ids, self._columns, unreadable, lines, next(self._parts), rules=self._rules
-        )
+        ).repeated()
 
 
 def _scored_rows(batch: Batch, metrics: list[str]) -> list[Row]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import apache_beam as beam
 
 from steelyard.core.batch import Batch
-from steelyard.datasets.reading import Chunk, Reader
+from steelyard.datasets.reading import BatchReader, Chunk
 from steelyard.results.aggregation import checkpoints
 from steelyard.results.aggregation.checkpoints import WrittenParts
 from steelyard.results.aggregation.tally import Tally
@@ -23,7 +23,7 @@ _ENCODERS = {"jsonl": encode_jsonl, "parquet": encode_parquet}
 class ReadChunksFn(SessionFn):
     """Reads each chunk of the input as batches."""
 
-    def __init__(self, config: SessionConfig, reader: Reader) -> None:
+    def __init__(self, config: SessionConfig, reader: BatchReader) -> None:
         super().__init__(config)
         self._reader = reader
 

@@ -5,17 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import apache_beam as beam
-import msgspec
 
-from steelyard.core.batch import BASELINE, RESPONSE, Batch, FieldRules
+from steelyard.core.batch import REPEATED_ROW, FieldRules
 from steelyard.core.errors import JobError, RunError
 from steelyard.core.job import MetricChoice, Scoring
-from steelyard.core.scores import Failure, Score, Scores
 from steelyard.core.values import Row
 from steelyard.metrics.base import with_computed
 from steelyard.results.aggregation.summary import Summary, summarize
 from steelyard.results.aggregation.tally import Tally
-from steelyard.scoring.generation import LATENCY
+from steelyard.results.stored.batches import scored_batch
 from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.run_folder import FORMAT
 from steelyard.transforms.evaluate import BATCH_ROWS, Evaluate
@@ -50,12 +48,14 @@ class Summarize(beam.PTransform):
         if source is None and "metrics" not in self._settings:
             raise JobError("These rows come from no Evaluate, so Summarize needs their metrics.")
         settings, columns = (source._settings, source._columns) if source else ({}, {})
-        suite = MetricSuite.of(Scoring.parse(settings | self._settings))
+        scoring = Scoring.parse(settings | self._settings)
+        suite = MetricSuite.of(scoring)
+        cluster = self._cluster or (REPEATED_ROW if scoring.repeats > 1 else None)
         counter = _Counter(
             suite,
             dict(self._columns or columns),
             self._slices,
-            self._cluster,
+            cluster,
             source._rules if source else FieldRules(),
         )
         return (
@@ -90,47 +90,16 @@ class _Counter:
 
     def tally(self, rows: list[Row]) -> Tally:
         suite = self.suite
-        made = {g.name: [_generated(row, g.name) for row in rows] for g in suite.generators}
-        inputs, ids = [row["input"] for row in rows], [row["id"] for row in rows]
-        batch = Batch(inputs, ids, self.columns, generated=made, rules=self.rules)
-        scores = {name: _latencies(name, column) for name, column in made.items()}
-        scores |= {m.name: Scores.of([_score(row, m.name) for row in rows]) for m in suite.metrics}
+        traits = {metric.name: metric.traits for metric in suite.everything}
+        batch = scored_batch(rows, traits, self.columns, self.rules)
+        scores = dict(batch.scores)
         # A row does not carry the counts that a corpus score sums, and they are cheap to make.
         corpus = [metric for metric in suite.computed if metric.traits.kind == "corpus"]
-        for name, again in with_computed(batch, corpus).scores.items():
+        for name, again in with_computed(replace(batch, scores={}), corpus).scores.items():
             if again.failures.keys() - scores[name].failures.keys():
                 raise RunError(f"The corpus score of '{name}' needs each row's `input` unchanged.")
             scores[name] = replace(scores[name], counts=again.failing(scores[name].failures).counts)
-        traits = {metric.name: metric.traits for metric in suite.everything}
         return Tally.of(replace(batch, scores=scores), traits, self.slices, self.cluster)
-
-
-def _score(row: Row, metric: str) -> Score | Failure:
-    if metric not in row["scores"]:
-        raise RunError(f"The row {row['id']!r} has no '{metric}' among its scores.")
-    details = dict(row["scores"][metric])
-    if (value := details.pop("value")) is None:
-        return msgspec.convert(details["failure"], Failure)
-    return Score(value, details)
-
-
-def _generated(row: Row, generator: str) -> Row | Failure:
-    fields: Row = row["generated"]
-    if generator not in (RESPONSE, BASELINE):
-        fields = fields[generator]
-    failure = fields.get(_own_key(generator, "failure"))
-    if failure and _own_key(generator, LATENCY) not in fields:
-        return msgspec.convert(failure, Failure)
-    return fields
-
-
-def _latencies(generator: str, made: list[Row | Failure]) -> Scores:
-    key = _own_key(generator, LATENCY)
-    return Scores.of([fields if isinstance(fields, Failure) else fields[key] for fields in made])
-
-
-def _own_key(generator: str, key: str) -> str:
-    return f"baseline_{key}" if generator == BASELINE else key
 
 
 class _MergeFn(beam.CombineFn):

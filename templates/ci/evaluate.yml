@@ -4,6 +4,7 @@ on: [pull_request]
 
 permissions:
   contents: read
+  pull-requests: write
 
 jobs:
   evaluate:
@@ -31,11 +32,19 @@ jobs:
 
       - name: Evaluate
         # The id is the same when the workflow is run again, so that attempt continues this one.
-        run: steelyard run "$JOB" --output steelyard-runs --run-id "ci-$GITHUB_RUN_ID"
+        run: >-
+          steelyard run "$JOB" --output steelyard-runs --run-id "ci-$GITHUB_RUN_ID"
+          --markdown result.md --junit gates.xml
         env:
           JOB: evals/job.yaml
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
 
+      - name: Comment on the pull request
+        if: always() && hashFiles('result.md') != ''
+        run: gh pr comment "$PULL" --body-file result.md --edit-last --create-if-none
+        env:
+          PULL: ${{ github.event.pull_request.html_url }}
+          GH_TOKEN: ${{ github.token }}
       - uses: actions/cache/save@v4
         if: always()
         with:
@@ -46,4 +55,6 @@ jobs:
         if: always()
         with:
           name: report-${{ github.run_attempt }}
-          path: steelyard-runs/ci-${{ github.run_id }}/report.html
+          path: |
+            steelyard-runs/ci-${{ github.run_id }}/report.html
+            gates.xml

@@ -101,4 +101,7 @@ def test_the_ci_workflow_fails_on_a_gate_and_finds_the_report(tmp_path):
     (line,) = (step["run"] for step in steps if step.get("name") == "Evaluate")
 
     assert exit_code_of(line, tmp_path, GITHUB_RUN_ID="77") == 4
-    assert (tmp_path / upload["with"]["path"].replace("${{ github.run_id }}", "77")).exists()
+    for path in upload["with"]["path"].replace("${{ github.run_id }}", "77").split():
+        assert (tmp_path / path).exists()
+    (comment,) = (step["run"] for step in steps if "gh pr comment" in step.get("run", ""))
+    assert "A gate failed" in (tmp_path / comment.split("--body-file ")[1].split()[0]).read_text()

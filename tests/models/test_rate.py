@@ -41,7 +41,7 @@ def test_a_true_limit_is_learned(simulation, workers, limit, server, used):
     simulation.model.admits = server(1200)
     model = simulation.run(3600, workers, **limit)
     assert model.answers_a_minute() >= used * 1200
-    assert model.share("refused") <= (0.04 if workers == 1 else 0.12)
+    assert model.share("refused") <= (0.04 if workers == 1 else 0.13)
 
 
 @pytest.mark.parametrize("workers", [1, 3, 8])

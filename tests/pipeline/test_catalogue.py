@@ -210,7 +210,7 @@ def test_a_run_records_each_metrics_content_hash(by_a_judge):
     assert len(set(hashes.values())) == len(hashes)
 
 
-def test_groundedness_takes_the_prompt_where_a_row_has_no_context(run, server):
+def test_groundedness_fails_a_row_that_lacks_the_context_that_others_have(run, server):
     server.answer = lambda call: int("nine" in call.prompt.partition("<context")[2])
     rows = [
         {"context": "At nine.", "prompt": "When?", "response": "a"},
@@ -219,7 +219,7 @@ def test_groundedness_takes_the_prompt_where_a_row_has_no_context(run, server):
         {"response": "d"},
     ]
     _, scored = run(rows, ["groundedness"], server.judge())
-    assert values_of(scored, "groundedness") == [1, 0, 1, None]
+    assert values_of(scored, "groundedness") == [1, 0, None, None]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,18 @@
 """Reuse, budgets, and which run a command continues."""
 
+import json
 import random
 
 import pytest
 
 from steelyard import JobError, RunError
+from steelyard.models.limits.tokens import rough_tokens
+from steelyard.storage.location import Location
+from tests.support.command import command, write_job
 from tests.support.data import write_jsonl
 from tests.support.jobs import TONE, evaluate, graded_rows, right_scores, scores
-from tests.support.judge_server import error, usual_answer
+from tests.support.judge_server import Text, error, usual_answer
+from tests.support.judging import judged
 
 PRICE = {"input": 1000, "output": 1000}
 
@@ -118,3 +123,45 @@ def test_bundles_that_are_run_twice_duplicate_no_row_and_no_call(server, tmp_pat
     result = evaluate(graded_rows(40), tmp_path, judge=server.judge(), beam_options=twice)
     assert (scores(result), result.summary["rows"]) == (right_scores(40), 40)
     assert len(server.calls) == 40
+
+
+def test_four_workers_pay_once_for_equal_rows(server, tmp_path):
+    server.latency = 0.05
+    rows = [{"response": row["response"]} for row in graded_rows(300)] * 10
+    result = evaluate(rows, tmp_path, judge=server.judge(), workers=4)
+    assert (scores(result), len(server.calls)) == (right_scores(300) * 10, 300)
+    assert (result.summary["usage"]["calls"], result.summary["usage"]["reused"]) == (300, 2700)
+
+
+def test_a_higher_output_limit_reuses_the_replies_that_were_whole(server, tmp_path):
+    server.answer = lambda call: Text("Cut", "length" if "long" in call.prompt else None)
+    for limit in (50, 5000, None):
+        generate = {"model": server.judge(max_output_tokens=limit), "reuse": True}
+        evaluate([{"prompt": "short"}, {"prompt": "long"}], tmp_path, [], generate=generate)
+    assert [call.prompt for call in server.calls].count("short") == 1
+    assert len(server.calls) == 4
+
+
+def test_saved_replies_are_read_in_few_requests(server, tmp_path, monkeypatch):
+    evaluate(graded_rows(600), tmp_path, judge=server.judge())
+    reads = []
+    for name in ("read", "open"):
+        real = getattr(Location, name)
+        monkeypatch.setattr(
+            Location, name, lambda own, *a, real=real: reads.append(own) or real(own, *a)
+        )
+    assert (
+        evaluate(graded_rows(600), tmp_path, judge=server.judge()).summary["usage"]["reused"] == 600
+    )
+    assert sum(read.name.endswith(".pack") for read in reads) <= 6
+
+
+def test_plan_is_right_on_uneven_and_equal_rows(server, tmp_path):
+    lengths = [900 if n % 1000 < 30 else 5 for n in range(30_000)]
+    rows = [{"response": f"{n} " + "abc " * words} for n, words in enumerate(lengths)]
+    write_jsonl(tmp_path / "rows.jsonl", rows + rows[:10_000])
+    job = write_job(tmp_path, dataset="rows.jsonl", metrics=[TONE], judge=server.judge())
+    planned = json.loads(command("plan", job, "--json").stdout)
+    metric = judged(TONE)
+    tokens = sum(rough_tokens(request) for row in rows for request in metric.requests(row))
+    assert (planned["calls"], planned["input_tokens"]) == pytest.approx((30_000, tokens), rel=0.05)

@@ -94,7 +94,7 @@ def test_clusters_widen_the_interval(calibrated):
     ("labels", "column", "message"),
     [
         ([1, 0], "humans", "no row of .* has a value for 'humans'. Did you mean 'human'"),
-        ([1, "good"], "human", "row '1' has 'good' in 'human'"),
+        ([1, "fine"], "human", "row '1' has 'fine' in 'human'"),
         ([1, "nan"], "human", "row '1' has 'nan' in 'human'.*Leave it empty"),
         ([1], "human", "the run has 1"),
     ],

@@ -30,7 +30,8 @@ PAIR = {"response": "GOOD notes", "baseline_model_response": "POOR"}
     ],
 )
 def test_the_notes_on_instances(api, body, kinds):
-    assert [note["kind"] for note in api.instances(body).get("notes", [])] == kinds
+    api.instances(body)
+    assert [note["kind"] for note in api.notes] == kinds
 
 
 def test_an_operation_has_its_notes_as_statuses_that_are_ok(api, folder):

@@ -1,15 +1,19 @@
 """Seeded simulations. `pytest -s` prints each figure."""
 
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from steelyard.core.scores import Scores
 from steelyard.metrics.text import formulas
-from steelyard.results.aggregation.slicing import group_rows
+from steelyard.metrics.text.metrics import Bleu
+from steelyard.results.aggregation.slicing import factorize, group_rows
 from steelyard.results.comparison.changed_rows import ChangedRows
-from steelyard.results.comparison.pairing import PairedRows, RunScores
+from steelyard.results.comparison.measures import Measure
+from steelyard.results.comparison.pairing import ComparedRun, PairedRows, RunScores
+from steelyard.results.comparison.unpaired import unpaired_tests
 from steelyard.results.comparison.verdicts import paired_tests
 from steelyard.stats.corrected import ClusterTotals, Judged, Labelled, corrected_mean
 from tests.support.tallies import Given, given, summary_of
@@ -107,12 +111,19 @@ def test_corpus(clustered):
     assert_covers(f"corpus BLEU, {clustered=}", found, metric.corpus_scores(population)[0])
 
 
-def compared(before, after, slices=None, clusters=None):
-    addresses = np.zeros((len(before), 2), int)
-    sliced = {} if slices is None else {"s": (list(map(str, range(slices.max() + 1))), slices)}
-    scores = (RunScores(addresses, values[:, None].astype(float)) for values in (before, after))
+def compared(before, after, slices=None, clusters=None, corpus=None):
+    """With a `corpus` metric, `before` and `after` are counts."""
+    addresses, skipped = np.zeros((len(before), 2), int), np.zeros((len(before), 1), bool)
+    sliced = {} if slices is None else {"s": factorize(list(map(str, slices)))}
+    scores = (
+        RunScores(addresses, corpus.corpus_scores(own)[:, None], skipped, {"m": own})
+        if corpus
+        else RunScores(addresses, own[:, None].astype(float), skipped, {})
+        for own in (before, after)
+    )
     pairs = PairedRows(*scores, group_rows(len(before), sliced, clusters))
-    return paired_tests([pairs], {"m": given(scale=None).traits}, ChangedRows())
+    measure = Measure("m", None, given(scale=None).traits, corpus=corpus)
+    return paired_tests([pairs], [measure], ChangedRows())
 
 
 def scores_of_two_systems(rng):
@@ -197,3 +208,35 @@ def judge_in_clusters(rng):
 )
 def test_corrected(name, draw, truth):
     assert_covers(name, draws(lambda rng: corrected(*draw(rng))), truth)
+
+
+def assert_seldom(name, verdicts):
+    alarms = np.mean([verdict != "inconclusive" for verdict in verdicts])
+    print(f"\n{name}: false alarms in {alarms:.1%} of {len(verdicts)}")
+    assert alarms <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / len(verdicts))
+
+
+def test_equal_corpus_scores_seldom_raise_an_alarm():
+    def verdict(rng):
+        quality = related(rng, np.arange(200))
+        counts = (bleu_counts(rng, quality) for _ in "ab")
+        return compared(*counts, np.arange(200) % 5, corpus=Bleu(name="m", type="bleu"))["verdict"]
+
+    assert_seldom("corpus BLEU", [verdict(np.random.default_rng(n)) for n in range(TRIALS // 2)])
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [lambda rng, n: rng.beta(1, 4, n), lambda rng, n: 1.0 * (rng.random(n) < 0.05)],
+    ids=["skewed", "rare"],
+)
+def test_equal_systems_on_other_rows_seldom_raise_an_alarm(draw):
+    def run(rng, rows):
+        summary = summary_of(draw(rng, rows), slice_by=(np.arange(rows) % 4).tolist())
+        stored = SimpleNamespace(summary=summary, record=SimpleNamespace(slices=["s"]))
+        return ComparedRun(stored, None, {"m": "m"})
+
+    measures = [Measure("m", None, given().traits)]
+    rngs = map(np.random.default_rng, range(TRIALS // 2))
+    found = [unpaired_tests((run(rng, 600), run(rng, 200)), measures, ["s"]) for rng in rngs]
+    assert_seldom("unpaired", [own["verdict"] for own in found])

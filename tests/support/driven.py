@@ -7,6 +7,7 @@ import asyncio
 import os
 import random
 import selectors
+import uuid
 from collections import deque
 from dataclasses import dataclass, replace
 
@@ -160,6 +161,8 @@ class Simulation:
             os.utime(location.path, (clock.now(), clock.now()))
 
         random.seed(0)
+        # A worker's turn follows from its lease's name.
+        monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=random.getrandbits(128)))
         monkeypatch.setitem(PROVIDERS, "simulated", SimulatedProvider)
         monkeypatch.setattr(clock, "now", lambda: START + self.loop.time())
         monkeypatch.setattr(clients, "Ticker", self._tick)

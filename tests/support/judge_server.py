@@ -130,6 +130,7 @@ class JudgeServer:
     async def _start(self):
         app = web.Application(client_max_size=64 << 20)
         app.router.add_post("/token", _token)
+        self.add_routes(app.router)
         app.router.add_post("/{path:.*}", self._handle)
         self._runner = web.AppRunner(
             app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True
@@ -141,21 +142,12 @@ class JudgeServer:
     async def _handle(self, request):
         headers = {name.lower(): value for name, value in request.headers.items()}
         call = Call(request.path_qs, headers, await request.json())
-        # Not four bytes to a token, so that a client's first estimate is wrong.
-        given, written = len(call.prompt.encode()) // 3 + 1, 40
-        call.tokens = given + written
+        call.tokens = sum(_tokens(call))
         self.calls.append(call)
         if not self._admits(call):
             call.status = 429
             return _response(Http(429, {"error": {"message": "Slow down."}}, {"Retry-After": "1"}))
-        answer = self.answer(call)
-        if isinstance(answer, int | float):
-            answer = verdict(answer)
-        if isinstance(answer, str):
-            answer = Text(answer)
-        if isinstance(answer, Text):
-            body = _gemini if call.is_gemini else _anthropic if call.is_anthropic else _openai
-            answer = Http(200, body(answer, given, written) | answer.more)
+        answer = self.http_answer(call)
         call.status = getattr(answer, "status", None)
         await asyncio.sleep(3600 if answer is HANG else self.latency)
         if answer is DRIP:
@@ -169,6 +161,20 @@ class JudgeServer:
             return web.Response()
         return _response(answer)
 
+    def add_routes(self, router):
+        """For a server that does more."""
+
+    def http_answer(self, call):
+        answer = self.answer(call)
+        if isinstance(answer, int | float):
+            answer = verdict(answer)
+        if isinstance(answer, str):
+            answer = Text(answer)
+        if not isinstance(answer, Text):
+            return answer
+        body = _gemini if call.is_gemini else _anthropic if call.is_anthropic else _openai
+        return Http(200, body(answer, *_tokens(call)) | answer.more)
+
     def _admits(self, call):
         counted, minutes = self._counted, self.window / 60
         while counted and counted[0].at <= call.at - self.window:
@@ -179,6 +185,11 @@ class JudgeServer:
             return False
         counted.append(call)
         return True
+
+
+def _tokens(call):
+    """Read and written. Not four bytes to a token, so that a client's first estimate is wrong."""
+    return len(call.prompt.encode()) // 3 + 1, 40
 
 
 async def _token(_):

@@ -32,6 +32,7 @@ class Api:
             headers={"Content-Type": "application/json"},
         )
         assert answer.status_code == code, answer.text
+        self.notes = json.loads(answer.headers.get("X-Steelyard-Notes", "[]"))
         return answer.json()
 
     def instances(self, body):

@@ -97,7 +97,6 @@ def evaluate(
         _add_conversations(outcomes, entries, rows, made, call)
         _report_failures(outcomes, entries, fail_on_evaluator_errors)
         result = _result(rows, made, outcomes, entries, evaluators)
-        result |= {"notes": call.notes} if call.notes else {}
         if results_file:
             results_file.write(strict_json.encode(result))
     return result

@@ -9,6 +9,8 @@ Values = NDArray[np.float64]
 
 BLEU_ORDERS = 4
 CHRF_ORDERS = 6
+COUNTS = {"bleu": 2 + 2 * BLEU_ORDERS, "chrf": 3 * CHRF_ORDERS}
+"""How many counts each row has."""
 CHRF_RECALL_WEIGHT = 2**2
 
 

@@ -31,7 +31,11 @@ class TextMetric(ComputedMetric):
         """Note the rows on which this metric may mislead."""
 
     def with_options(self, signature: str) -> str:
-        return signature + "|normalize:true" * self.normalize
+        return (
+            signature
+            + "|normalize:true" * self.normalize
+            + f"|where:{self.where}" * bool(self.where)
+        )
 
     @abstractmethod
     def compare(self, inputs: Inputs) -> Scores:

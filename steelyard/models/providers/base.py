@@ -70,6 +70,11 @@ class Provider(ABC):
         # Importing an SDK would take a second, which a launch need not spend.
         if cls.sdk and not importlib.util.find_spec(cls.sdk):
             import_extra(cls.sdk, str(cls.extra))
+        if model.batch and not cls.has_batch_api:
+            flex = " Its service_tier: flex costs half too." * (cls.extra == "gcp")
+            raise JobError(
+                f"batch is for the providers openai and azure, not {model.provider}.{flex}"
+            )
         variables = cls.environment.items()
         settings: dict[str, Any] = {k: os.environ[v] for k, v in variables if os.environ.get(v)}
         if model.service_tier == "flex" and "timeout" not in model.model_fields_set:

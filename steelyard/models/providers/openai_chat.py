@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -61,14 +62,15 @@ class OpenAIProvider(Provider):
     key_variables = ("OPENAI_API_KEY",)
     environment = {"base_url": "OPENAI_BASE_URL"}
     has_batch_api = True
+    batch_endpoint = "/v1/chat/completions"
 
     def __init__(self, model: Model) -> None:
         import openai
 
-        self._model, self._sdk = model, openai
+        self._model, self.openai = model, openai
         self._key = keys.api_key(model, self.key_variables)
         self._optional = OptionalSettings()
-        self._client = self._connect(client_settings(openai, model))
+        self.client = self._connect(client_settings(openai, model))
         version = _GPT_VERSION.search(str(model.model))
         self._bills_cache_writes = bool(
             version and (int(version[1]), int(version[2] or 0)) >= _FIRST_TO_BILL_CACHE_WRITES
@@ -86,38 +88,52 @@ class OpenAIProvider(Provider):
         return model.provider == "openai" and not _is_openais_own(model)
 
     async def complete(self, request: Request, max_output_tokens: int | None) -> Reply:
-        model = self._model
+        async def send(settings: dict[str, Any]) -> Reply:
+            body = self._body(request, max_output_tokens, settings)
+            return self.parse(*await post(self.openai, self.client, "/chat/completions", body))
 
-        async def send(body: dict[str, Any]) -> Reply:
-            if max_output_tokens and "max_tokens" not in body:
-                body["max_completion_tokens"] = max_output_tokens
-            if schema := body.pop("schema", None):
-                schema = {"name": "verdict", "strict": True, "schema": schema}
-                body["response_format"] = {"type": "json_schema", "json_schema": schema}
-            body |= model.given("model", "reasoning_effort", "service_tier")
-            body["messages"] = [message._asdict() for message in request.messages]
-            return await self._post(merged_body(body, model.extra_body))
+        return await self._optional.attempt(self._wanted(request, max_output_tokens), send)
 
-        wanted = model.given("temperature", "top_p", "seed")
+    def batch_body(self, request: Request, max_output_tokens: int | None) -> dict[str, Any]:
+        """Without the settings that the model has refused so far."""
+        settings = self._optional.accepted(self._wanted(request, max_output_tokens))
+        body = self._body(request, max_output_tokens, settings)
+        return {key: value for key, value in body.items() if key != "service_tier"}
+
+    @property
+    def dropped_settings(self) -> tuple[str, ...]:
+        return self._optional.refused
+
+    def _wanted(self, request: Request, max_output_tokens: int | None) -> dict[str, Any]:
+        wanted = self._model.given("temperature", "top_p", "seed")
         wanted |= {"max_tokens": max_output_tokens, "schema": request.schema}
         if self._bills_cache_writes:
             # No other row has the same prompt, so a write to the cache would never pay off.
             wanted["prompt_cache_options"] = {"mode": "explicit"}
-        return await self._optional.attempt(wanted, send)
+        return wanted
+
+    def _body(self, request: Request, limit: int | None, body: dict[str, Any]) -> dict[str, Any]:
+        if limit and "max_tokens" not in body:
+            body["max_completion_tokens"] = limit
+        if schema := body.pop("schema", None):
+            schema = {"name": "verdict", "strict": True, "schema": schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        body |= self._model.given("model", "reasoning_effort", "service_tier")
+        body["messages"] = [message._asdict() for message in request.messages]
+        return merged_body(body, self._model.extra_body)
 
     async def close(self) -> None:
-        await self._client.close()
+        await self.client.close()
 
     def _connect(self, settings: dict[str, Any]) -> Any:
         model = self._model
         if self._key is None and model.base_url is None:
             raise keys.missing_key(model, self.key_variables)
-        return self._sdk.AsyncOpenAI(
+        return self.openai.AsyncOpenAI(
             api_key=self._key or "none", base_url=model.base_url, **settings
         )
 
-    async def _post(self, body: dict[str, Any]) -> Reply:
-        status, answer, headers = await post(self._sdk, self._client, "/chat/completions", body)
+    def parse(self, status: int, answer: bytes, headers: Mapping[str, str]) -> Reply:
         if status == 200:
             try:
                 completion = msgspec.json.decode(answer, type=_Completion)
@@ -177,6 +193,7 @@ class AzureProvider(OpenAIProvider):
         "api_version": "AZURE_OPENAI_API_VERSION",
     }
     model_noun = "DEPLOYMENT"
+    batch_endpoint = "/chat/completions"
 
     @classmethod
     def quota_tokens(cls, model: Model, reply: Reply, max_output_tokens: int | None) -> float:
@@ -193,12 +210,14 @@ class AzureProvider(OpenAIProvider):
     def _connect(self, settings: dict[str, Any]) -> Any:
         endpoint, key = str(self._model.base_url), self._key
         if endpoint.endswith("/openai/v1"):
-            return self._sdk.AsyncOpenAI(
+            return self.openai.AsyncOpenAI(
                 api_key=key or self._entra_tokens(), base_url=endpoint, **settings
             )
         settings |= {"api_key": key} if key else {"azure_ad_token_provider": self._entra_tokens()}
         version = self._model.api_version or _AZURE_API_VERSION
-        return self._sdk.AsyncAzureOpenAI(azure_endpoint=endpoint, api_version=version, **settings)
+        return self.openai.AsyncAzureOpenAI(
+            azure_endpoint=endpoint, api_version=version, **settings
+        )
 
     def _entra_tokens(self) -> Any:
         """A source of Entra tokens: the one in the environment, else the worker's own identity."""

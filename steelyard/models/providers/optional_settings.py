@@ -30,12 +30,19 @@ class OptionalSettings:
         self._refused = set(unsupported)
         self._accepted: set[str] = set()
 
+    @property
+    def refused(self) -> tuple[str, ...]:
+        return tuple(sorted(self._refused))
+
+    def accepted(self, wanted: Mapping[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in wanted.items() if v is not None and k not in self._refused}
+
     async def attempt(
         self, wanted: Mapping[str, Any], call: Callable[[dict[str, Any]], Awaitable[Reply]]
     ) -> Reply:
         """Call with those of the settings that have a value and were never refused."""
         given = {name: value for name, value in wanted.items() if value is not None}
-        used = {name: value for name, value in given.items() if name not in self._refused}
+        used = self.accepted(wanted)
         try:
             reply = await call(dict(used))
         except RejectedError as error:

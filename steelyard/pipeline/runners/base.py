@@ -24,6 +24,7 @@ class Runner(ABC):
     outlives_launcher = False
     retries_bundles = False
     is_dry_run = False
+    has_several_workers = True
     warnings: Sequence[str] = ()
     """What its user should know before it starts."""
 

@@ -20,6 +20,8 @@ _SECONDS_TO_EXIT = 1.0
 class InProcess(Runner):
     """Runs the graph in the calling process."""
 
+    has_several_workers = False
+
     def __init__(self, flags: Sequence[str], owns_process: bool) -> None:
         self._flags, self._owns_process = flags, owns_process
 
@@ -34,6 +36,7 @@ class WorkerPool(Runner):
 
     def __init__(self, flags: Sequence[str], workers: int, threads_each: int) -> None:
         self._flags, self._workers, self._threads_each = flags, workers, threads_each
+        self.has_several_workers = workers > 1
         self._pool: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def run(self, spec: GraphSpec) -> None:

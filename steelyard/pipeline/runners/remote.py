@@ -27,7 +27,8 @@ class Remote(Runner):
         self._unfinished = self._start(spec)
         state = self._wait(self._unfinished)
         self._unfinished = None
-        if not spec.finalizer.run.success.exists():
+        run = spec.finalizer.run
+        if spec.last_step == "finalize" and (run.staged.children() or not run.success.exists()):
             raise RunError(f"The runner's job ended as {state} before the run was complete.")
 
     def close(self) -> None:

@@ -5,14 +5,19 @@ what is left to do. It counts only while the rows are there at that size.
 """
 
 import itertools
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from steelyard.core.batch import Part
+from steelyard.core.errors import RunError
+from steelyard.core.notes import note
 from steelyard.results.aggregation.tally import Tally
 from steelyard.storage.location import PARALLEL_REQUESTS, Location, in_parallel
 from steelyard.storage.run_folder import RunFolder
+
+_MARKER = re.compile(r"part-\d+-\d+\.\d+\.(last|more)\.(clean|failures)")
 
 
 @dataclass
@@ -47,16 +52,35 @@ class Marker(NamedTuple):
 
 
 def write_part(run: RunFolder, part: Part, suffix: str, rows: bytes, tally: Tally) -> WrittenParts:
-    if rows:
-        (run.rows / f"{part.name}.{suffix}").write(rows)
+    name = f"{part.name}.{suffix}"
+    if rows and not (run.is_retry and (run.rows / name).read_if_there() == rows):
+        (run.new_rows / name).write(rows, durable=True)
     end, outcome = "last" if part.last else "more", "failures" if tally.has_failures else "clean"
-    (_folder(run) / f"{part.name}.{len(rows)}.{end}.{outcome}").write(tally.to_bytes())
+    (run.markers / f"{part.name}.{len(rows)}.{end}.{outcome}").write(tally.to_bytes())
     return WrittenParts(tally, 1, len(rows))
 
 
 def all_markers(run: RunFolder) -> list[Marker]:
-    entries = sorted(_folder(run).children(), key=lambda entry: entry.modified)
-    return [Marker.at(entry.location) for entry in entries]
+    entries = sorted(run.markers.children(), key=lambda entry: entry.modified)
+    return [Marker.at(e.location) for e in entries if _MARKER.fullmatch(e.location.name)]
+
+
+def drop_damaged(run: RunFolder) -> None:
+    """Remove the markers that cannot be read, so that their parts are scored again."""
+
+    def is_damaged(marker: Marker) -> bool:
+        try:
+            Tally.from_bytes(marker.location.read())
+        except RunError:
+            marker.location.remove()
+            return True
+        return False
+
+    if count := sum(in_parallel(is_damaged, all_markers(run))):
+        message = (
+            f"{count:,} marker(s) in {run.markers} were damaged, so their parts were scored again."
+        )
+        note("damaged_marker", message, count=count)
 
 
 def done_parts(run: RunFolder) -> list[Marker]:
@@ -83,7 +107,3 @@ def total(markers: list[Marker]) -> WrittenParts:
         for data in in_parallel(Location.read, some):
             written.tally.merge(Tally.from_bytes(data))
     return written
-
-
-def _folder(run: RunFolder) -> Location:
-    return run.work / "done"

@@ -11,7 +11,7 @@ from steelyard.core.batch import Batch
 from steelyard.core.errors import JobError
 from steelyard.core.notes import note
 from steelyard.core.spelling import normalized
-from steelyard.core.values import as_label, is_blank
+from steelyard.core.values import NO_VALUE, as_label, is_blank
 from steelyard.stats.breakdown import (
     EXACT_CLUSTERS,
     EXACT_SLICED_CLUSTERS,
@@ -24,8 +24,6 @@ from steelyard.stats.table import CELL_MASK
 
 MAX_SLICE_VALUES = 1000
 _MOST_NAMED = 5
-NO_VALUE = "(none)"
-"""The slice of the rows that have no value in its column."""
 OVERALL = ""
 """The column, and the one value, under which all rows stand."""
 

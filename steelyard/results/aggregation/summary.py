@@ -88,7 +88,9 @@ def _metric(
     group: Group, rows: int, metric: Metric, traits: Traits, details: MetricDetails, place: Place
 ) -> Summary:
     name = metric.name
-    summary = _outcomes(group, (name,), rows)
+    skipped = group.counts((name, "where")).get("skipped", 0)
+    rows -= skipped
+    summary: Summary = _outcomes(group, (name,), rows) | {"skipped": skipped}
     summary["failures"] = group.counts((name,))
     summary |= _spread(group, (name,), traits.scale)
     summary["bounds"] = _bounds(group, (name,), rows, traits.scale)

@@ -124,10 +124,10 @@ class Tally:
             raise RunError(_UNREADABLE)
         try:
             stored = msgspec.msgpack.decode(data[1:], type=_Stored)
-        except msgspec.DecodeError as error:
+            tally = cls()
+            tally.rows, tally.sliced = stored.rows, SliceBreakdowns.load(stored.sliced)
+        except (ValueError, TypeError, LookupError) as error:
             raise RunError(_UNREADABLE) from error
-        tally = cls()
-        tally.rows, tally.sliced = stored.rows, SliceBreakdowns.load(stored.sliced)
         tally.details, tally.notes = stored.details, list(stored.notes)
         return tally
 
@@ -154,12 +154,15 @@ def _count(
         details.examples[kind] = storable(message[:LONGEST_EXAMPLE])
     marks = {kind: np.bincount(rows, minlength=len(scores.values)) for kind, rows in failed.items()}
 
-    named = _named_values(name, scores)
+    named = named_columns(name, scores)
     details.value_names = sorted(named)
     main = Series(scores.values)
     spread = {(name,): main} | {(name, "values", key): Series(own) for key, own in named.items()}
-    means = {(name, key): Series(own) for key, own in _other_means(scores, traits).items()}
+    means = {(name, key): Series(own) for key, own in other_values(scores, traits).items()}
     for own in groups.values():
+        if scores.skipped:
+            skipped = np.bincount(list(scores.skipped), minlength=len(scores.values))
+            own.add_counts((name, "where"), {"skipped": skipped})
         if marks:
             own.add_counts((name,), marks)
         for key, series in (spread | means).items():
@@ -182,7 +185,7 @@ def worst_of_batch(values: Floats, part: Part) -> list[WorstRow]:
     return sorted(found)[:WORST_ROWS]
 
 
-def _other_means(scores: Scores, traits: Traits) -> dict[str, Floats]:
+def other_values(scores: Scores, traits: Traits) -> dict[str, Floats]:
     """The rows' values of each further mean or rate that this kind of metric has."""
     values = scores.values
     found = {}
@@ -210,7 +213,7 @@ def named_values(details: Mapping[str, Any]) -> dict[str, float]:
     return found
 
 
-def _named_values(name: str, scores: Scores) -> dict[str, Floats]:
+def named_columns(name: str, scores: Scores) -> dict[str, Floats]:
     cells = defaultdict(list)
     for index, details in scores.details.items():
         if "values" in details:

@@ -1,13 +1,15 @@
-"""The paired comparison of two runs, as one JSON value. docs/results.md describes its keys."""
+"""The comparison of two runs, as one JSON value. docs/results.md describes its keys."""
 
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from steelyard.core.errors import JobError, alternatives
-from steelyard.results.aggregation.slicing import NO_VALUE
-from steelyard.results.comparison.changed_rows import ChangedRows
+from steelyard.core.values import NO_VALUE
+from steelyard.results.comparison.changed_rows import KINDS, ChangedRows
+from steelyard.results.comparison.measures import Measure, measures_of
 from steelyard.results.comparison.pairing import ComparedRun, Pairing
+from steelyard.results.comparison.unpaired import unpaired_tests
 from steelyard.results.comparison.verdicts import Comparison, paired_tests
 from steelyard.results.display import counted
 from steelyard.results.usage import version_changes
@@ -21,42 +23,66 @@ def compare_runs(
     metrics: Sequence[str] = (),
     slices: Sequence[str] = (),
     variants: tuple[str, str] | None = None,
+    unpaired: bool = False,
 ) -> Comparison:
     """Compare two runs: by default on every metric that both have, and every slice of either."""
-    before = ComparedRun.open(baseline, variants and variants[0])
-    after = ComparedRun.open(candidate, variants and variants[1])
-    names = _comparable(before, after, metrics)
-    traits = {name: after.run.record.metrics[after.names[name]].traits for name in names}
+    runs = before, after = (
+        ComparedRun.open(baseline, variants and variants[0]),
+        ComparedRun.open(candidate, variants and variants[1]),
+    )
+    measures: list[Measure] = []
+    for name in _comparable(before, after, metrics):
+        old, new = (own.run.summary["metrics"][own.names[name]].get("values", {}) for own in runs)
+        record = after.run.record.metrics[after.names[name]]
+        measures += measures_of(name, record, [*(new | old)])
     columns = list(dict.fromkeys(slices or after.run.record.slices + before.run.record.slices))
-    pairing = Pairing((before, after), names, columns)
-    changes = ChangedRows()
-    found = paired_tests(pairing, traits, changes)
-    if not found["rows"]["both"]:
-        raise JobError(
-            f"The runs have no id in common: {_id_example(before)}, and {_id_example(after)}. "
-            "Set dataset.id to a column that names the same row in both."
-        )
-    for column in slices:
-        if list(found["slices"][column]) == [NO_VALUE]:
-            raise JobError(f"--slice: no row of either run has a value for '{column}'.")
-    for name, rows in changes.read((before, after)).items():
-        own = after.run.summary["metrics"][after.names[name]]
-        found["metrics"][name] |= {"direction": own["direction"], "signature": own["signature"]}
+    if unpaired:
+        shared = [own for own in columns if all(own in side.run.record.slices for side in runs)]
+        found = unpaired_tests(runs, measures, slices or shared)
+        changed = {}
+    else:
+        changes = ChangedRows()
+        found = paired_tests(Pairing(runs, measures, columns), measures, changes)
+        _refuse_nothing_to_compare(found, before, after, slices)
+        changed = changes.read(runs)
+    for name, test in found["metrics"].items():
+        earlier, own = (side.run.summary["metrics"][side.names[name]] for side in runs)
+        test |= {"direction": own["direction"], "signature": own["signature"]}
+        test["changed_most"] = changed.get(name, {kind: [] for kind in KINDS})
         if "corpus" in own:
-            earlier = before.run.summary["metrics"][before.names[name]]
-            found["metrics"][name]["corpus"] = {
-                "baseline": earlier["corpus"],
-                "candidate": own["corpus"],
-            }
-        found["metrics"][name]["changed_most"] = rows
+            whole = {"baseline": earlier["corpus"], "candidate": own["corpus"]}
+            test["corpus"] = test.get("corpus", {}) | whole
+    warnings = [*_warnings(found, before, after, bool(metrics), unpaired), *_assumptions(measures)]
     return {
         "format": FORMAT,
         "baseline": _described(before),
         "candidate": _described(after),
-        "cluster": pairing.cluster,
+        "cluster": after.run.record.cluster or before.run.record.cluster,
+        "paired": not unpaired,
         **found,
-        "warnings": list(_warnings(found, before, after, chosen=bool(metrics))),
+        "warnings": warnings,
     }
+
+
+def _refuse_nothing_to_compare(
+    found: Comparison, before: ComparedRun, after: ComparedRun, slices: Sequence[str]
+) -> None:
+    if not found["rows"]["both"]:
+        raise JobError(
+            f"The runs have no id in common: {_id_example(before)}, and {_id_example(after)}. "
+            "Set dataset.id to a column that names the same row in both, or add --unpaired."
+        )
+    for column in slices:
+        if list(found["slices"][column]) == [NO_VALUE]:
+            raise JobError(f"--slice: no row of either run has a value for '{column}'.")
+
+
+def _assumptions(measures: Sequence[Measure]) -> Iterator[str]:
+    for measure in measures:
+        if measure.value is None and measure.traits.direction_of(None) is None:
+            yield f"{measure}: higher was assumed to be better. Its `direction` says otherwise."
+    if unjudged := [str(measure) for measure in measures if not measure.has_direction]:
+        yield f"No verdict on {', '.join(unjudged)}: the metric's `direction` does not name them."
 
 
 def _comparable(before: ComparedRun, after: ComparedRun, wanted: Sequence[str]) -> list[str]:
@@ -101,10 +127,10 @@ def _id_example(side: ComparedRun) -> str:
 
 
 def _warnings(
-    found: Comparison, before: ComparedRun, after: ComparedRun, chosen: bool
+    found: Comparison, before: ComparedRun, after: ComparedRun, chosen: bool, unpaired: bool
 ) -> Iterator[str]:
     for role, side, other in (("baseline", before, after), ("candidate", after, before)):
-        if rows := found["rows"][f"only_{role}"]:
+        if not unpaired and (rows := found["rows"][f"only_{role}"]):
             yield f"Left out: {counted(rows, 'row')} that only the {role} has."
         if not chosen and (alone := [name for name in side.names if name not in other.names]):
             yield f"Left out: {', '.join(alone)}, which only the {role} measured."

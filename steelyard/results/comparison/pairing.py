@@ -16,11 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.core.errors import JobError, alternatives
-from steelyard.core.values import Row, as_label
+from steelyard.core.values import NO_VALUE, Row, as_label
+from steelyard.metrics.text.formulas import COUNTS
 from steelyard.results.aggregation import slicing
+from steelyard.results.comparison.measures import Measure, corpus_counts
 from steelyard.results.display import without_variant
 from steelyard.results.stored.database import temporary_database
-from steelyard.results.stored.run import RowAddress, StoredRun, input_batch, metric_values
+from steelyard.results.stored.run import RowAddress, StoredRun, input_batch
 from steelyard.stats.breakdown import Groups
 from steelyard.stats.exact import Floats, Integers
 
@@ -57,7 +59,10 @@ class RunScores(NamedTuple):
     addresses: Integers
     """A line for each pair: its `RowAddress`, or `ABSENT` twice if the run lacks the id."""
     values: Floats
-    """A column for each metric; NaN where the row is absent or failed."""
+    """A column for each measure; NaN where the row is absent, failed or skipped."""
+    skipped: NDArray[np.bool]
+    counts: dict[str, Integers]
+    """For each measure with a corpus score."""
 
 
 class PairedRows(NamedTuple):
@@ -72,15 +77,24 @@ class Pairing:
     """Iterates over every id of either run, once, as `PairedRows`."""
 
     def __init__(
-        self, runs: tuple[ComparedRun, ComparedRun], metrics: Sequence[str], slices: Sequence[str]
+        self,
+        runs: tuple[ComparedRun, ComparedRun],
+        measures: Sequence[Measure],
+        slices: Sequence[str],
     ) -> None:
-        self._runs, self._metrics = dict(zip(ROLES, runs, strict=True)), metrics
-        self._labels = {column: {slicing.NO_VALUE: 0} for column in slices}
+        self._runs, self._measures = dict(zip(ROLES, runs, strict=True)), measures
+        self._corpus = {own.metric: own.corpus for own in measures if own.corpus}
+        self._labels = {column: {NO_VALUE: 0} for column in slices}
         self._layout = np.dtype(
             [
                 ("address", "i4", (2,)),
                 ("cluster", "i8"),
-                ("values", "f8", (len(metrics),)),
+                ("values", "f8", (len(measures),)),
+                ("skipped", "?", (len(measures),)),
+                *(
+                    (f"counts {name}", "i4", (COUNTS[own.type],))
+                    for name, own in self._corpus.items()
+                ),
                 ("slices", "i4", (len(slices),)),
             ]
         )
@@ -94,7 +108,8 @@ class Pairing:
                 raise JobError(
                     f"{run.folder.root} knows its rows only by position, and the two runs read "
                     "different input, so their rows may not line up. Give each row an `id`, or "
-                    "name a column that identifies it in dataset.id, and run them again."
+                    "name a column that identifies it in dataset.id, and run them again. For "
+                    "runs on different rows, add --unpaired."
                 )
 
     def __iter__(self) -> Iterator[PairedRows]:
@@ -119,7 +134,9 @@ class Pairing:
                 ids.write(msgspec.json.Encoder().encode_lines(self._ids(run, rows)))
                 records.write(self._records(role, part, rows).tobytes())
             # `ABSENT`, as an index, finds this last record.
-            records.write(np.array((ABSENT, 0, np.nan, 0), self._layout).tobytes())
+            absent = np.zeros(1, self._layout)
+            absent["address"], absent["values"] = ABSENT, np.nan
+            records.write(absent.tobytes())
         db.execute(
             f"CREATE TABLE {role} AS SELECT md5_number(id) AS id FROM read_ndjson("
             f"{duckdb.ConstantExpression(str(id_path))}, records = false, columns = {{id: TEXT}})"
@@ -147,13 +164,21 @@ class Pairing:
         records["address"][:, 0], records["address"][:, 1] = part, np.arange(len(rows))
         if self.cluster and role == self._cluster_role:
             records["cluster"] = slicing.cluster_hashes(batch, self.cluster)
-        for index, metric in enumerate(self._metrics):
-            records["values"][:, index] = metric_values(rows, self._runs[role].names[metric])
+        run, _, names = self._runs[role]
+        for index, measure in enumerate(self._measures):
+            name = names[measure.metric]
+            records["values"][:, index] = measure.values(rows, name)
+            if run.summary["metrics"][name].get("skipped"):
+                records["skipped"][:, index] = ["skipped" in row["scores"][name] for row in rows]
+        if self._corpus and rows:
+            counts = corpus_counts(run, rows, {names[n]: own for n, own in self._corpus.items()})
+            for name, own in zip(self._corpus, counts, strict=True):
+                records[f"counts {name}"] = own
         for index, (column, known) in enumerate(self._labels.items()):
             values = batch.column(column)
             if has_tags := slicing.has_tags(column):
                 values = [sorted(slicing.slice_labels(column, value)) for value in values]
-                values = [own if own != [slicing.NO_VALUE] else None for own in values]
+                values = [own if own != [NO_VALUE] else None for own in values]
             labels, codes, _ = slicing.factorize(values)
             numbers = np.array([known.setdefault(label, len(known)) for label in labels], np.int64)
             slicing.check_slice_size(column, 0 if has_tags else len(known) - 1)
@@ -172,8 +197,16 @@ class Pairing:
             labels, (used, codes) = list(known), np.unique(numbers[:, index], return_inverse=True)
             slices[column] = slicing.Factorized([labels[number] for number in used], codes)
             if slicing.has_tags(column):
-                tags = [json.loads(labels[n]) if n else [slicing.NO_VALUE] for n in used]
+                tags = [json.loads(labels[n]) if n else [NO_VALUE] for n in used]
                 slices[column] = slicing.of_members([tags[code] for code in codes.tolist()])
         clusters = records[self._cluster_role]["cluster"] if self.cluster else None
-        before, after = (RunScores(own["address"], own["values"]) for own in (old, new))
+        before, after = (
+            RunScores(
+                own["address"],
+                own["values"],
+                own["skipped"],
+                {name: own[f"counts {name}"] for name in self._corpus},
+            )
+            for own in (old, new)
+        )
         return PairedRows(before, after, slicing.group_rows(len(old), slices, clusters))

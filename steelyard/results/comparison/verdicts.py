@@ -1,6 +1,7 @@
 """From two runs' paired rows to a difference and a verdict for each metric and slice."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,50 +10,78 @@ from steelyard.metrics.base import Traits
 from steelyard.results.aggregation.slicing import SliceBreakdowns
 from steelyard.results.aggregation.tally import oriented
 from steelyard.results.comparison.changed_rows import ChangedRows
+from steelyard.results.comparison.measures import Measure
 from steelyard.results.comparison.pairing import ABSENT, PairedRows
+from steelyard.results.findings import each_test
 from steelyard.stats import paired
 from steelyard.stats.breakdown import Group, Series
-from steelyard.stats.estimates import Sample
+from steelyard.stats.estimates import Sample, corpus_uncertainty
 from steelyard.stats.exact import Floats
-from steelyard.stats.intervals import CONFIDENCE, Interval
+from steelyard.stats.intervals import CONFIDENCE, Interval, student
 
 Comparison = dict[str, Any]
 
 _ROUNDING = 1e-12
 """Scores within this share of each other are equal: machines round differently."""
-_ROW_COUNTS = ("both", "only_baseline", "only_candidate")
-_METRIC_COUNTS = ("improved", "worsened", "only_baseline", "only_candidate", "lost", "recovered")
+_FEWEST_FOR_A_CORPUS = 20
+"""Of rows or clusters. With fewer, a corpus score jumps too much for the delta method."""
+ROW_COUNTS = ("both", "only_baseline", "only_candidate")
+METRIC_COUNTS = ("improved", "worsened", "only_baseline", "only_candidate", "lost", "recovered")
 
 
 def paired_tests(
-    rows: Iterable[PairedRows], traits: Mapping[str, Traits], changes: ChangedRows
+    rows: Iterable[PairedRows], measures: Sequence[Measure], changes: ChangedRows
 ) -> Comparison:
-    """Test each metric, overall and in each slice. `changes` is shown every pair too."""
+    """Test each measure, overall and in each slice. `changes` is shown every pair too."""
     sliced = SliceBreakdowns()
     for pairs in rows:
-        _count(pairs, traits, changes)
+        _count(pairs, measures, changes)
         sliced.merge(SliceBreakdowns.of(pairs.groups))
 
     def of(group: Group) -> Comparison:
-        rows = dict.fromkeys(_ROW_COUNTS, 0) | group.counts(())
-        return {"rows": rows, "metrics": {n: _tested(group, n, own) for n, own in traits.items()}}
+        rows = dict.fromkeys(ROW_COUNTS, 0) | group.counts(())
+        tests = [_tested(group, str(own), own.traits) for own in measures]
+        for own, test in zip(measures, tests, strict=True):
+            if own.corpus and test["pairs"]:
+                test["corpus"] = _corpus_test(group, own, test)
+        return {"rows": rows, "metrics": by_metric(measures, tests)}
 
-    overall = of(sliced.overall)
     slices: Comparison = {}
-    by_slice = []
     for column, value, group in sliced.slices():
-        own = slices.setdefault(column, {})[value] = of(group)
+        slices.setdefault(column, {})[value] = of(group)
+    return concluded(of(sliced.overall), slices)
+
+
+def by_metric(measures: Sequence[Measure], tests: Sequence[Comparison]) -> Comparison:
+    """The measures' tests, with those of named values under their metric's."""
+    metrics: Comparison = {}
+    for measure, test in zip(measures, tests, strict=True):
+        if measure.value is None:
+            metrics[measure.metric] = test
+            continue
+        test["direction"] = measure.traits.direction if measure.has_direction else None
+        if not measure.has_direction:
+            test |= {"uncorrected_p_value": None, "verdict": None}
+        metrics[measure.metric].setdefault("values", {})[measure.value] = test
+    return metrics
+
+
+def concluded(overall: Comparison, slices: Comparison) -> Comparison:
+    """Correct all tests together, and give the verdict on the whole."""
+    by_slice: list[Comparison] = []
+    for own in (own for values in slices.values() for own in values.values()):
         # A slice of all the rows asks nothing new, so it neither pays nor costs a correction.
         if own["rows"] == overall["rows"]:
             own["metrics"] = overall["metrics"]
         else:
-            by_slice += own["metrics"].values()
-    tests = _correct_for_multiple_tests([list(overall["metrics"].values()), by_slice])
+            by_slice += (test for _, _, test in each_test(own["metrics"]))
+    main = [test for _, _, test in each_test(overall["metrics"])]
+    tests = _correct_for_multiple_tests([main, by_slice])
     # With nothing to test, a candidate that failed on every row would pass.
     for own in overall["metrics"].values():
         if own["lost"] and not (own["pairs"] or own["recovered"]):
             own["verdict"] = "worse"
-    verdicts = {test["verdict"] for test in (*tests, *overall["metrics"].values())}
+    verdicts = {test["verdict"] for test in (*tests, *main)}
     return {
         "verdict": next((own for own in ("worse", "better") if own in verdicts), "inconclusive"),
         "comparisons": len(tests),
@@ -62,13 +91,46 @@ def paired_tests(
     }
 
 
+def verdict_for(gain: float, in_doubt: bool) -> str:
+    """The verdict, if the test bears it out."""
+    return "worse" if gain < 0 else "better" if gain > 0 and not in_doubt else "inconclusive"
+
+
+def _corpus_test(group: Group, measure: Measure, of_mean: Comparison) -> Comparison:
+    """The difference of two corpus scores, by the delta method on both runs' counts together."""
+    assert measure.corpus
+    key, score = (str(measure), "corpus"), measure.corpus.corpus_scores
+    moments, clusters = group.table(key, "moments"), group.table(key, "clusters")
+
+    def sides(counts: Floats) -> list[Floats]:
+        return [score(half) for half in np.split(counts, 2, axis=1)]
+
+    def gain(counts: Floats) -> Floats:
+        old, new = sides(counts)
+        return new - old
+
+    difference, uncertainty = corpus_uncertainty(moments, clusters, gain)
+    old, new = (float(side[0]) for side in sides(moments["counts"].astype(np.float64)))
+    found: Comparison = {"baseline": old, "candidate": new, "difference": difference}
+    found |= {
+        "pairs": of_mean["pairs"],
+        "verdict": verdict_for(difference, of_mean["gain_in_doubt"]),
+    }
+    found |= {"ci": None, "p_value": None, "uncorrected_p_value": None}
+    if uncertainty and uncertainty.units >= _FEWEST_FOR_A_CORPUS:
+        least = math.ldexp(2, -group.counts(key).get("changed", 0))
+        found["ci"] = student(difference, uncertainty.error, uncertainty.units - 1, (-1, 1))
+        found["uncorrected_p_value"] = paired.t_p_value(difference, uncertainty, least)
+    return found
+
+
 def _difference(after: Floats, before: Floats) -> Floats:
     difference = after - before
     difference[np.abs(difference) <= _ROUNDING * np.abs(before)] = 0
     return difference
 
 
-def _count(pairs: PairedRows, traits: Mapping[str, Traits], changes: ChangedRows) -> None:
+def _count(pairs: PairedRows, measures: Sequence[Measure], changes: ChangedRows) -> None:
     """Add some pairs' counts and means to their groups."""
     in_old, in_new = (
         pairs.baseline.addresses[:, 0] != ABSENT,
@@ -76,15 +138,18 @@ def _count(pairs: PairedRows, traits: Mapping[str, Traits], changes: ChangedRows
     )
     present = (in_old & in_new, ~in_new, ~in_old)
     for groups in pairs.groups.values():
-        groups.add_counts((), dict(zip(_ROW_COUNTS, present, strict=True)))
-    for index, (name, own) in enumerate(traits.items()):
+        groups.add_counts((), dict(zip(ROW_COUNTS, present, strict=True)))
+    for index, measure in enumerate(measures):
+        name, own = str(measure), measure.traits
         old, new = pairs.baseline.values[:, index], pairs.candidate.values[:, index]
         no_old, no_new = np.isnan(old), np.isnan(new)
         only_old, only_new = no_new & ~no_old, no_old & ~no_new
-        lost = only_old & in_new
+        lost = only_old & in_new & ~pairs.candidate.skipped[:, index]
+        recovered = only_new & in_old & ~pairs.baseline.skipped[:, index]
         gains = _difference(oriented(new, own.direction), oriented(old, own.direction))
-        changes.add(name, pairs, gains, lost)
-        marks = (gains > 0, gains < 0, only_old, only_new, lost, only_new & in_old)
+        if measure.value is None:
+            changes.add(name, pairs, gains, lost)
+        marks = (gains > 0, gains < 0, only_old, only_new, lost, recovered)
         means = {
             "baseline": np.where(no_new, np.nan, old),
             "candidate": np.where(no_old, np.nan, new),
@@ -97,13 +162,20 @@ def _count(pairs: PairedRows, traits: Mapping[str, Traits], changes: ChangedRows
             means["worst_gain"] = np.where(lost, worst - oriented(old, own.direction), gains)
         series = {key: Series(values) for key, values in means.items()}
         for groups in pairs.groups.values():
-            groups.add_counts((name,), dict(zip(_METRIC_COUNTS, marks, strict=True)))
+            groups.add_counts((name,), dict(zip(METRIC_COUNTS, marks, strict=True)))
             for key, values in series.items():
                 groups.add_mean((name, key), values)
+            if measure.corpus and (both := series["difference"]).present.any():
+                before, after = pairs.baseline.counts[name], pairs.candidate.counts[name]
+                counts = np.hstack([before, after], dtype=np.int64) * both.present[:, None]
+                groups.add_corpus((name, "corpus"), counts, both)
+                groups.add_counts(
+                    (name, "corpus"), {"changed": (before != after).any(1) & both.present}
+                )
 
 
 def _tested(group: Group, name: str, traits: Traits) -> Comparison:
-    counts = dict.fromkeys(_METRIC_COUNTS, 0) | group.counts((name,))
+    counts = dict.fromkeys(METRIC_COUNTS, 0) | group.counts((name,))
     old, new, difference, distance, worst = (
         group.sample((name, key))
         for key in ("baseline", "candidate", "difference", "distance", "worst_gain")
@@ -127,8 +199,11 @@ def _tested(group: Group, name: str, traits: Traits) -> Comparison:
     gain = (tested.mean if tested else 0) * (1 if traits.direction == "higher" else -1)
     # A gain may come from failing on the rows that would have scored badly.
     in_doubt = bool(gain > 0 and worst and worst.mean <= 0)
-    verdict = "worse" if gain < 0 else "better" if gain > 0 and not in_doubt else "inconclusive"
-    found |= {"p_value": None, "uncorrected_p_value": p_value, "verdict": verdict}
+    found |= {
+        "p_value": None,
+        "uncorrected_p_value": p_value,
+        "verdict": verdict_for(gain, in_doubt),
+    }
     return found | counts | {"gain_in_doubt": in_doubt}
 
 
@@ -160,6 +235,6 @@ def _correct_for_multiple_tests(families: list[list[Comparison]]) -> list[Compar
         for own, p_value in zip(tests, p_values, strict=True):
             own["p_value"] = min(p_value * shares, 1.0)
     for own in (own for tests in families for own in tests):
-        if own["p_value"] is None or own["p_value"] >= 1 - CONFIDENCE:
+        if own["verdict"] and (own["p_value"] is None or own["p_value"] >= 1 - CONFIDENCE):
             own["verdict"] = "inconclusive"
     return [own for tests in tested for own in tests]

@@ -216,7 +216,16 @@ class _GateCheck(NamedTuple):
     @property
     def _regression_statistic(self) -> tuple[str, Direction | None]:
         metric = self.run.record.metrics.get(self.target.metric)
-        of_scores = metric.traits.direction if metric else "lower"
+        of_scores: Direction = "lower"
+        if metric:
+            declared = metric.traits.direction_of(self.target.value)
+            of_scores = declared or metric.traits.direction
+            if not declared:
+                message = (
+                    f"The regression gate on {self.target} assumed that {of_scores} is better. "
+                    "Set the metric's `direction`."
+                )
+                note("assumed_direction", message)
         direction = direction_of(self.gate.statistic, of_scores)
         if direction == "zero" and self.gate.statistic == "mean" and self.target.value is None:
             return "mean_distance", "lower"

@@ -1,5 +1,6 @@
 """The report of a comparison."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,17 +10,17 @@ from steelyard.results.report.page import PageLimits, render
 from steelyard.results.report.plots import Axis
 from steelyard.storage.location import Location
 
-_TONES = {"worse": "bad", "better": "good", "inconclusive": "plain"}
+_TONES = {"worse": "bad", "better": "good", "inconclusive": "plain", None: "plain"}
 
 
 def write_comparison_report(target: Location, comparison: Mapping[str, Any]) -> None:
     metrics = comparison["metrics"]
-    overall = [findings.MetricTest("", name, test) for name, test in metrics.items()]
+    overall = list(findings.each_test(metrics))
     sliced = findings.slice_tests(comparison)
     title, basis = findings.conclusion(comparison)
 
     def content(limits: PageLimits) -> dict[str, Any]:
-        marks: dict[str, list[float | None]] = {name: [] for name in metrics}
+        marks: dict[str, list[float | None]] = defaultdict(list)
         for line in overall + sliced[: limits.lines]:
             marks[line.metric] += [line.value, *line.ends]
         cases = {

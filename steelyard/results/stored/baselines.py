@@ -137,8 +137,11 @@ def _chosen_baseline(outcome: Mapping[str, Any]) -> str | None:
 
 def _may_serve(run: StoredRun) -> bool:
     # A run that lacked only a baseline must count, or no run could ever be the first to pass.
-    return run.summary["status"] != "too_many_failures" and all(
-        outcome["passed"] or outcome.get("first") for outcome in run.summary["gates"]
+    is_exact_enough = run.summary.get("sampling", {}).get("can_be_baseline", True)
+    return (
+        is_exact_enough
+        and run.summary["status"] != "too_many_failures"
+        and all(outcome["passed"] or outcome.get("first") for outcome in run.summary["gates"])
     )
 
 

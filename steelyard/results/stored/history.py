@@ -40,14 +40,18 @@ def past_runs(prefix: Location) -> list[PastRun]:
     return sorted(filter(None, found), key=lambda run: (run.record.created, run.folder.id))
 
 
-def list_runs(prefix: str | os.PathLike[str], name: str | None = None) -> list[dict[str, Any]]:
-    """Each run's status and its main figure for each metric, oldest first."""
+def checked_prefix(prefix: str | os.PathLike[str]) -> Location:
     location = Location.parse(prefix)
     if location.is_local and not location.exists():
         raise JobError(f"There is no folder {location}. Give the `output` of a job.")
     if RunFolder(location).record.exists():
         raise JobError(f"{location} is one run. Its prefix is {location.parent}.")
-    runs = [run for run in past_runs(location) if name in (None, run.record.name)]
+    return location
+
+
+def list_runs(prefix: str | os.PathLike[str], name: str | None = None) -> list[dict[str, Any]]:
+    """Each run's status and its main figure for each metric, oldest first."""
+    runs = [run for run in past_runs(checked_prefix(prefix)) if name in (None, run.record.name)]
     latest: dict[tuple[str | None, str], StoredRun] = {}
     entries = []
     for past, run in zip(runs, in_parallel(PastRun.finished, runs), strict=True):

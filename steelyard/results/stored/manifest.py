@@ -1,19 +1,51 @@
 """manifest.json: the name and size of each part of a finished run, and the checks against it."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from steelyard.core.batch import Part
 from steelyard.core.errors import JobError
+from steelyard.core.settings import digest
 from steelyard.results.aggregation.checkpoints import all_markers
-from steelyard.storage.location import Entry
+from steelyard.storage.location import Entry, in_parallel
 from steelyard.storage.run_folder import RunFolder, read_json, write_json
 
 _FIX = "Restore it, or run the job again with a new --run-id."
 
 
-def write_manifest(run: RunFolder) -> None:
-    write_json(run.manifest, {"parts": {part_name(part): part.size for part in run.parts()}})
+def write_manifest(run: RunFolder, summary: Mapping[str, Any] | None = None) -> None:
+    """A retry's manifest names the summary that goes with it."""
+    parts = {part_name(part): part.size for part in run.parts()}
+    write_json(run.manifest, {"parts": parts} | ({"summary": _mark(summary)} if summary else {}))
+
+
+def _mark(summary: Mapping[str, Any]) -> str:
+    return digest({key: summary[key] for key in ("rows", "metrics", "usage")})
+
+
+def as_committed(run: RunFolder) -> RunFolder:
+    """The run with a retry's staged parts, if its summary has been replaced by that retry's.
+
+    That one write is the retry's commit, so a kill at any moment leaves a whole run.
+    """
+    staged = replace(run, is_retry=True)
+    with contextlib.suppress(FileNotFoundError, JobError):
+        if read_json(staged.manifest)["summary"] == _mark(read_json(run.summary)):
+            return staged
+    return run
+
+
+def settle_retry(run: RunFolder) -> None:
+    """Move the parts of a committed retry into place."""
+    plain = replace(run, is_retry=False)
+    if (staged := as_committed(plain)).is_retry:
+        parts = [entry.location for entry in staged.new_rows.children()]
+        in_parallel(lambda part: (run.rows / part.name).write(part.read(), durable=True), parts)
+        write_manifest(plain)
+        staged.manifest.remove()
+        run.staged.remove_tree()
 
 
 def part_name(part: Entry) -> str:
@@ -23,6 +55,7 @@ def part_name(part: Entry) -> str:
 
 def checked_parts(run: RunFolder) -> list[Entry]:
     """List the parts, and refuse a run in which one is missing or has changed in size."""
+    run = as_committed(run)
     parts = run.parts()
     found = {part_name(part): part for part in parts}
     suffix = f".{parts[0].location.name.rpartition('.')[2]}" if parts else ""
@@ -42,10 +75,9 @@ def _written_sizes(run: RunFolder) -> dict[str, list[int]]:
     with contextlib.suppress(FileNotFoundError):
         return {name: [size] for name, size in read_json(run.manifest)["parts"].items()}
     sizes: dict[str, list[int]] = {}
-    with contextlib.suppress(ValueError):  # A stray file there must not spoil a finished run.
-        for marker in all_markers(run):
-            if marker.size:
-                sizes.setdefault(marker.part.name, []).append(marker.size)
+    for marker in all_markers(run):
+        if marker.size:
+            sizes.setdefault(marker.part.name, []).append(marker.size)
     return sizes
 
 

@@ -5,6 +5,8 @@ from typing import Self
 
 import msgspec
 
+from steelyard.core.batch import FieldRules
+from steelyard.core.errors import JobError
 from steelyard.metrics.base import Metric, Traits
 from steelyard.results.stored.population import Population
 from steelyard.storage.run_folder import RunFolder, read_json, write_json
@@ -57,10 +59,16 @@ class RunRecord:
     """None where the run scores all of its input, and in the runs of the first release."""
     new_baseline: bool = False
     """Whether the run was given `--new-baseline`."""
+    rules: FieldRules = field(default_factory=FieldRules)
 
     def save(self, run: RunFolder) -> None:
         write_json(run.record, msgspec.to_builtins(self))
 
     @classmethod
     def load(cls, run: RunFolder) -> Self:
-        return msgspec.convert(read_json(run.record), cls)
+        try:
+            return msgspec.convert(read_json(run.record), cls)
+        except FileNotFoundError:
+            raise JobError(f"{run.record} is missing. Restore it, or start a new run.") from None
+        except msgspec.ValidationError as error:
+            raise JobError(f"{run.record} is damaged: {error}") from None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from steelyard.results.display import Grid, counted, metric_grid
-from steelyard.results.findings import failure_lines, note_lines
+from steelyard.results.findings import failure_lines, note_lines, sampling_line
 from steelyard.results.stored.flat import flat_columns, to_arrow
 from steelyard.results.stored.manifest import checked_parts
 from steelyard.results.stored.run import StoredRun
@@ -67,7 +67,11 @@ class Result:
         status = summary["status"].replace("_", " ")
         lines = [f"{counted(summary['rows'], 'row')}, {status}: {self.run_dir}"]
         lines += [gate["message"] for gate in summary.get("gates", []) if not gate["passed"]]
-        lines += [*failure_lines(summary), *note_lines(summary)]
+        lines += [
+            *filter(None, [sampling_line(summary)]),
+            *failure_lines(summary),
+            *note_lines(summary),
+        ]
         text = "".join(f"<p>{html.escape(line)}</p>" for line in lines)
         # The classes keep a notebook from reading dollar signs as mathematics.
         return (

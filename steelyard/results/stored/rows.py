@@ -38,7 +38,7 @@ def _score(scores: Scores, index: int) -> dict[str, Any]:
 def _beside_value(scores: Scores, index: int) -> Mapping[str, Any]:
     if index in scores.failures:
         return {"failure": msgspec.to_builtins(scores.failures[index])}
-    return scores.details.get(index, {})
+    return {"skipped": True} if index in scores.skipped else scores.details.get(index, {})
 
 
 def _generated(batch: Batch, index: int) -> Row:
@@ -69,7 +69,7 @@ def encode_jsonl(batch: Batch) -> bytes:
 
 def _score_cells(scores: Scores) -> list[bytes]:
     cells = _encode(scores.values.tolist())[1:-1].split(b",")
-    for index in scores.failures.keys() | scores.details.keys():
+    for index in scores.failures.keys() | scores.details.keys() | scores.skipped:
         if beside := _beside_value(scores, index):
             cells[index] += b"," + _encode(beside)[1:-1]
     return cells
@@ -101,7 +101,7 @@ def _score_structs(scores: Scores) -> Any:
     types = dict.fromkeys((*_PARQUET_TEXT_DETAILS, "details"), pa.string())
     types["failure"] = pa.struct({"kind": pa.string(), "message": pa.string()})
     cells: dict[str, list[Any]] = {name: [None] * len(scores.values) for name in types}
-    for index in scores.failures.keys() | scores.details.keys():
+    for index in scores.failures.keys() | scores.details.keys() | scores.skipped:
         others = msgspec.json.decode(_encode(_beside_value(scores, index)))
         cells["failure"][index] = others.pop("failure", None)
         for name in _PARQUET_TEXT_DETAILS:

@@ -14,6 +14,7 @@ from steelyard.core.errors import JobError, alternatives
 from steelyard.core.values import Row
 from steelyard.results.aggregation.slicing import SliceKey
 from steelyard.results.stored.manifest import check_row_count, checked_parts
+from steelyard.results.stored.population import Population
 from steelyard.results.stored.record import RunRecord
 from steelyard.results.stored.rows import read_part
 from steelyard.results.stored.schema import RunSummary
@@ -42,7 +43,9 @@ class StoredRun:
     def open(cls, path: str | os.PathLike[str] | Location) -> Self:
         """Open a finished run, or say what else is at the path."""
         run = RunFolder(path if isinstance(path, Location) else Location.parse(path))
-        if run.success.exists() and run.summary.exists():
+        if run.success.exists():
+            if not run.summary.exists():
+                raise JobError(f"{run.summary} is missing. Restore it, or start a new run.")
             return cls.of(run)
         if run.record.exists():
             raise JobError(f"The run {run.root} has not finished. Its command continues it.")
@@ -83,9 +86,14 @@ class StoredRun:
         own = self.summary["slices"].get(slice_key[0], {}).get(slice_key[1])
         return own["rows"] if own else 0
 
+    @cached_property
+    def _population(self) -> Population | None:
+        """A baseline that a gate names may have been kept without its record."""
+        return self.record.population if self.folder.record.exists() else None
+
     def input_rows(self, slice_key: SliceKey | None = None) -> float:
         """The rows before any were chosen. An uncounted slice has the share it has in the run."""
-        population = self.record.population
+        population = self._population
         if population is None:
             return self.scored_rows(slice_key)
         if slice_key and slice_key[0] in population.slices:

@@ -10,6 +10,7 @@ class MetricSummary(TypedDict):
 
     scored: int
     failed: int
+    skipped: NotRequired[int]
     failures: dict[str, int]
     mean: float | None
     std: float | None
@@ -30,6 +31,7 @@ class OverallMetricSummary(MetricSummary):
     distribution: dict[str, list[float]] | None
     failure_examples: dict[str, str]
     variant: NotRequired[str]
+    values: NotRequired[dict[str, dict[str, Any]]]
 
 
 class SliceSummary(TypedDict):
@@ -45,6 +47,7 @@ class RunSummary(TypedDict):
     generation: NotRequired[dict[str, dict[str, Any]]]
     gates: list[dict[str, Any]]
     usage: dict[str, Any]
+    sampling: NotRequired[dict[str, Any]]
     model_versions: NotRequired[dict[str, list[str]]]
     notes: NotRequired[list[dict[str, Any]]]
     """Absent from the runs of the first release."""

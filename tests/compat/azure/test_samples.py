@@ -90,12 +90,11 @@ def test_meteor_gives_the_sdks_scores():
 )
 def test_a_score_that_may_mislead_draws_a_note(evaluator, text, said, caplog, monkeypatch):
     monkeypatch.setattr(words, "_punkt", lambda: None)
-    assert "notes" not in evaluate([ROW], {"e": evaluator})
+    evaluate([ROW], {"e": evaluator})
     assert not caplog.text
     row = {"response": text, "ground_truth": text}
-    [note] = evaluate([row], {"e": evaluator})["notes"]
+    evaluate([row], {"e": evaluator})
     evaluator(**row)
-    assert said in note["message"]
     assert sum(said in message for message in caplog.messages) == 2
 
 

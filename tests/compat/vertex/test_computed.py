@@ -227,4 +227,4 @@ def test_a_column_of_objects_passes_through(caplog):
     result = EvalTask(frame, ["exact_match"]).evaluate(progress=False)
     assert scores(result, "exact_match") == [0]
     assert result.metrics_table["document"][0] is frame["document"][0]
-    assert "'band' holds objects" in caplog.text
+    assert "'document' holds objects" in caplog.text

@@ -1,0 +1,74 @@
+"""The one grammar by which rows are chosen, such as `lang=ja` or `groundedness<0.5`."""
+
+import contextlib
+import math
+import operator
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+from steelyard.core.errors import JobError
+from steelyard.core.values import NO_VALUE, as_label, is_blank
+
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_OPERATOR = re.compile(r"!=|<=|>=|==|[=<>~]")
+_FULL_WIDTH_OPERATOR = re.compile("[\uff01\uff1c\uff1e]\uff1d|[\uff1c-\uff1e\uff5e]")
+_GROUPED_NUMBER = re.compile(r"[-+]?\d{1,3}(,\d{3})+(\.\d*)?")
+
+
+class Filter(NamedTuple):
+    column: str
+    operator: str = ""
+    """Empty for a bare column, which must have a value."""
+    value: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = _OPERATOR.search(text) or _FULL_WIDTH_OPERATOR.search(text)
+        column = (text[: found.start()] if found else text).strip()
+        value = text[found.end() :].strip() if found else ""
+        if not column or (found and not value):
+            raise JobError(
+                f"'{text}' is no filter. Write COLUMN=VALUE, with =, !=, <, <=, >, >= or ~, "
+                f"or COLUMN alone for rows that have a value. COLUMN={NO_VALUE} is the others."
+            )
+        sign = unicodedata.normalize("NFKC", found[0]).replace("==", "=") if found else ""
+        return cls(column, sign, value)
+
+    def holds(self, cell: Any) -> bool:
+        if self.operator == "!=":
+            return not self._replace(operator="=").holds(cell)
+        if is_blank(cell):
+            return (self.operator, self.value) == ("=", NO_VALUE)
+        if isinstance(cell, list) and "*" in self.column.split("."):
+            return any(map(self.holds, cell))
+        if self.operator == "=":
+            is_number = type(cell) in (int, float) and cell == as_float(self.value)
+            return as_label(cell) == self.value or (is_number and abs(cell) < 2**53)
+        if self.operator in _ORDERS:
+            if (limit := as_float(self.value)) is None:
+                return bool(_ORDERS[self.operator](as_label(cell), self.value))
+            number = as_float(cell)
+            return number is not None and bool(_ORDERS[self.operator](number, limit))
+        return self.value in as_label(cell)
+
+
+def as_float(value: Any) -> float | None:
+    """A number, also in a CSV's text. None for anything else."""
+    if isinstance(value, str):
+        value = unicodedata.normalize("NFKC", value).strip().replace("\u2212", "-")
+        value = value.replace(",", "") if _GROUPED_NUMBER.fullmatch(value) else value
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        if math.isfinite(number := float(value)) and not (isinstance(value, str) and "_" in value):
+            return number
+    return None
+
+
+def matching(filters: Sequence[str], rows: int, column: Callable[[str], list[Any]]) -> list[int]:
+    """The indexes of the rows for which every filter holds."""
+    kept = list(range(rows))
+    for own in map(Filter.parse, filters):
+        cells = column(own.column)
+        kept = [index for index in kept if own.holds(cells[index])]
+    return kept

@@ -1,0 +1,80 @@
+"""One command's work on an open run: the graphs that it hands to its runner."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from steelyard.datasets.reading import BatchReader, Chunk
+from steelyard.pipeline.batching import buy_replies
+from steelyard.pipeline.duplicates import first_of_duplicates
+from steelyard.pipeline.following import follow
+from steelyard.pipeline.graph_spec import GraphSpec
+from steelyard.pipeline.plan import Plan
+from steelyard.pipeline.progress import ProgressListener
+from steelyard.pipeline.runners.base import Runner
+from steelyard.results.aggregation import checkpoints
+from steelyard.results.finalizer import Finalizer
+from steelyard.scoring.config import SessionConfig
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    plan: Plan
+    runner: Runner
+    listener: ProgressListener
+    config: SessionConfig
+    finalizer: Finalizer
+    reader: BatchReader
+    chunks: Sequence[Chunk]
+    expected_rows: int | None = None
+
+    def spec(self) -> GraphSpec:
+        """The graph that scores what is left of the chunks, and finishes the run."""
+        job, indexes = self.plan.checked.job, [chunk.index for chunk in self.chunks]
+        left = checkpoints.work_left(indexes, checkpoints.done_parts(self.finalizer.run))
+        return GraphSpec(
+            [(chunk, left[chunk.index]) for chunk in self.chunks if chunk.index in left],
+            self.reader,
+            self.config,
+            job.output_format,
+            job.dataset.slices,
+            self.plan.cluster,
+            replace(self.finalizer, chunks=indexes),
+        )
+
+    def score(self, spec: GraphSpec) -> None:
+        """Run a graph, after getting those of its replies that cost less ahead of it."""
+        suite, run = spec.finalizer.suite, spec.finalizer.run
+        may_pay_twice = (
+            self.runner.has_several_workers
+            and suite.judged
+            and not (suite.generators or run.is_retry)
+        )
+        if any(model.batch for model in suite.models) or run.batches.children():
+            if direct := [own for own in suite.generators if not own.model.batch]:
+                self.run(spec.only_asking(replace(suite, generators=direct, metrics=[])))
+            buy_replies(spec, self.listener)
+        elif (
+            self.runner.has_several_workers
+            and suite.judged
+            and not (suite.generators or run.is_retry)
+        ):
+            if first := first_of_duplicates(spec):
+                self.run(first)
+        self.run(spec)
+
+    def run(self, spec: GraphSpec) -> None:
+        """Wait for a graph's end."""
+        if not spec.chunks:
+            if spec.last_step == "finalize":
+                spec.finalizer.finish(checkpoints.WrittenParts())
+            return
+        root = spec.finalizer.run.root
+        _log.info(
+            "Launching %d chunk(s) of %s on %s.", len(spec.chunks), root, type(self.runner).__name__
+        )
+        expected = self.expected_rows or self.plan.chunking.rows
+        done_before = round(expected * (1 - len(spec.chunks) / len(self.chunks)))
+        follow(self.runner, spec, range(done_before, expected), self.listener)
