@@ -3,7 +3,8 @@
 Usage: python -m benchmarks.local_judge [qags_cnndm.jsonl] [--judge local:MODEL] [--sample N]
 
 Each row has `context`, `response` and `human_consistency`, whose highest value means that people
-found the whole summary supported. The exit code is 1 if a row fails or the AUC is too low.
+found the whole summary supported; or `supported`, as in JNLI.
+ The exit code is 1 if a row fails or the AUC is too low.
 """
 
 import argparse
@@ -26,7 +27,7 @@ def judged_rows(dataset: Path, judge: str, sample: str | None) -> list[dict]:
     # A new folder each time, or the saved replies of an earlier run would be measured.
     with tempfile.TemporaryDirectory() as output:
         command = [STEELYARD, "run", "--input", dataset, "--metric", "groundedness"]
-        command += ["--judge", judge, "--workers", "2", "--output", output, "--json"]
+        command += ["--judge", judge, "--workers", "1", "--output", output, "--json"]
         command += ["--sample", sample] if sample else []
         done = subprocess.run(command, stdout=subprocess.PIPE)
         if done.returncode:
@@ -52,7 +53,9 @@ def main() -> None:
 
     rows = judged_rows(options.dataset, options.judge, options.sample)
     scores = np.array([row["scores"]["groundedness"]["value"] for row in rows])
-    labels = np.array([row["input"]["human_consistency"] for row in rows])
+    labels = np.array(
+        [row["input"].get("human_consistency", row["input"].get("supported")) for row in rows]
+    )
     is_supported = labels == labels.max()
     supported, unsupported = scores[is_supported], scores[~is_supported]
     area = auc(supported, unsupported)

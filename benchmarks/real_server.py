@@ -43,6 +43,16 @@ TEMPLATES = {
     "pairwise": "{context}\nA: {baseline_model_response}\nB: {response}\nWhich is right?",
 }
 METRICS = [{"type": kind, "template": template} for kind, template in TEMPLATES.items()]
+# These run on one row. Their schemas must be accepted, and what fits them must be read.
+OTHERS = "faithfulness context_precision context_recall answer_correctness criteria general_quality"
+OTHERS += " tool_use_quality task_completion refusal"
+METRICS += [{"type": name, "where": ["id=hours"]} for name in OTHERS.split()]
+MORE_FIELDS = {
+    "prompt": "When does it open?",
+    "reference": "At nine.",
+    "criteria": ["It names a time."],
+    "messages": [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi."}],
+}
 
 
 def write_gguf(folder: Path, path: Path) -> None:
@@ -123,7 +133,7 @@ def serving(program: str, model: Path, log: Path) -> Iterator[str]:
 def judge(url: str, folder: Path) -> dict:
     """The summary of a run over the rows."""
     dataset, job = folder / "rows.jsonl", folder / "job.json"
-    lines = [json.dumps(dict(zip(FIELDS, row, strict=True))) for row in ROWS]
+    lines = [json.dumps(dict(zip(FIELDS, row, strict=True)) | MORE_FIELDS) for row in ROWS]
     dataset.write_text("\n".join(lines))
     # The server answers one call at a time, so the last call waits for all the others.
     patient = {"provider": "openai", "model": SERVED_NAME, "base_url": url, "timeout": 3600}
@@ -142,15 +152,17 @@ def check(summary: dict) -> None:
     outcomes = {metric: {} for metric in TEMPLATES}
     for row in rows:
         for metric, score in row["scores"].items():
+            if score.get("skipped"):
+                continue
             failure = score.get("failure")
-            outcomes[metric][row["id"]] = failure["kind"] if failure else "scored"
+            outcomes.setdefault(metric, {})[row["id"]] = failure["kind"] if failure else "scored"
             said = failure["message"] if failure else score["explanation"]
             print(f"{row['id']:9} {metric:10} {score['value']!s:5} {said[:100]!r}")
     usage = summary["usage"]
     print(f"Usage: {usage}")
     for metric, found in outcomes.items():
-        if found != EXPECTED:
-            sys.exit(f"{metric} gave {found}, not {EXPECTED}.")
+        if found != (expected := EXPECTED if metric in TEMPLATES else {"hours": "scored"}):
+            sys.exit(f"{metric} gave {found}, not {expected}.")
     if not (usage["input_tokens"] and usage["output_tokens"]):
         sys.exit("The server's counts of tokens were not recorded.")
     print("Every row that fits the model was scored, and the overlong one failed alone.")

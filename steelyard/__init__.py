@@ -8,12 +8,17 @@ from steelyard.core.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
     from steelyard.pipeline.api import evaluate
+    from steelyard.results.comparison.ranking import rank
     from steelyard.results.stored.result import Result
 
-__all__ = ["JobError", "Result", "RunError", "SteelyardError", "__version__", "evaluate"]
+__all__ = ["JobError", "Result", "RunError", "SteelyardError", "__version__", "evaluate", "rank"]
 
 # Loaded on first use, so that the command starts quickly.
-_HOMES = {"evaluate": "steelyard.pipeline.api", "Result": "steelyard.results.stored.result"}
+_HOMES = {
+    "rank": "steelyard.results.comparison.ranking",
+    "evaluate": "steelyard.pipeline.api",
+    "Result": "steelyard.results.stored.result",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,35 +6,43 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from steelyard.cli.terminal import JsonFlag, print_json, stderr, stdout
-from steelyard.results.display import Grid, interval, number
+from steelyard.results.display import Grid, interval, number, score, shortened
+from steelyard.results.findings import agreement_grid, better_judge
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-_AGREEMENT = {
-    "accuracy": "Accuracy",
-    "kappa": "Cohen's kappa",
-    "weighted_kappa": "Quadratic kappa",
-    "auc": "AUC",
-    "spearman": "Spearman's rho",
-    "kendall": "Kendall's tau-b",
-    "pearson": "Pearson's r",
-}
-
 
 def calibrate(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder.")],
-    metric: Annotated[str, typer.Option(help="The metric to hold against the labels.")],
-    labels: Annotated[
-        str, typer.Option(metavar="COLUMN", help="Human labels; empty where a row has none.")
+    metrics: Annotated[
+        list[str],
+        typer.Option("--metric", help="The metric to hold against the labels. Repeatable."),
     ],
+    labels: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A column of labels in the input.")
+    ] = None,
+    sheets: Annotated[
+        list[str] | None,
+        typer.Option("--labels-file", metavar="SHEET", help="One for each person."),
+    ] = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="Of the sheets.")] = "utf-8",
     as_json: JsonFlag = False,
 ) -> None:
-    """Hold a metric against human labels on a random sample of rows, and correct its mean."""
-    from steelyard.results.comparison.calibration import calibrate_run
+    """Hold a metric against human labels on a random sample of rows, and correct its mean.
 
-    calibration = calibrate_run(run, metric, labels)
-    _print(stderr() if as_json else stdout(), calibration)
+    With neither --labels nor --labels-file, it takes the labels that are kept with the run.
+    """
+    from steelyard.cli.tables import print_line
+    from steelyard.results.labels import calibration as calibrating
+
+    calibration = calibrating.calibrate(run, metrics, labels, sheets or (), encoding)
+    console = stderr() if as_json else stdout()
+    for own in calibration.get("metrics", {"": calibration}).values():
+        _print(console, own)
+    for own in calibration.get("comparisons", ()):
+        print_line(console, better_judge(own), "bold")
+    print_line(console, calibration["assumption"])
     if as_json:
         print_json(calibration)
 
@@ -43,10 +51,7 @@ def _print(console: "Console", found: Mapping[str, Any]) -> None:
     from steelyard.cli.tables import print_grid, print_line
 
     agreement, scored = found["agreement"], f"{found['scored']:,}"
-    lines = [
-        [title, number(agreement[key])] for key, title in _AGREEMENT.items() if key in agreement
-    ]
-    print_grid(console, Grid(["Agreement", ""], lines))
+    print_grid(console, agreement_grid(found))
     if confusion := agreement.get("confusion"):
         values = [f"{value:g}" for value in confusion["values"]]
         lines = [
@@ -60,6 +65,17 @@ def _print(console: "Console", found: Mapping[str, Any]) -> None:
         ["Corrected", scored, number(found["corrected_mean"]), interval(found["ci"])],
     ]
     print_grid(console, Grid(["", "Rows", "Mean", "95% interval"], lines))
+    if lines := [
+        [
+            shortened(str(own["id"])),
+            shortened(" ".join(own.get("explanation", "").split()), 100),
+            score(own["score"]),
+            score(own["label"]),
+        ]
+        for own in found["disagreements"]
+    ]:
+        print_grid(
+            console, Grid(["Disagree most", "Explanation", "Score", "Label"], lines), words=1
+        )
     for warning in found["warnings"]:
         print_line(console, warning, "yellow")
-    print_line(console, found["assumption"])

@@ -37,7 +37,8 @@ def init(
         str | None,
         typer.Option(
             help="qa, rag, summarization, translation, classification, chat, pairwise, tools, "
-            "agent, text or safety. By default what the columns suggest."
+            "agent, conversation, criteria, retrieval, numbers, text or safety. "
+            "By default what the columns suggest."
         ),
     ] = None,
     judge: Annotated[

@@ -10,7 +10,20 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from steelyard.cli import calibrate, compare, init, metrics, plan, prune, report, run, runs, serve
+from steelyard.cli import (
+    calibrate,
+    compare,
+    init,
+    metrics,
+    plan,
+    prune,
+    rank,
+    report,
+    rows,
+    run,
+    runs,
+    serve,
+)
 from steelyard.core.errors import RunError, SteelyardError
 from steelyard.core.terminal import say
 from steelyard.core.version import VERSION
@@ -29,7 +42,10 @@ app.command(context_settings=_PASSES_OPTIONS_ON)(plan.plan)
 app.command()(init.init)
 app.command()(runs.runs)
 app.command()(report.report)
+app.command()(rows.rows)
 app.command()(compare.compare)
+app.command()(rank.rank)
+app.command()(rows.label)
 app.command()(calibrate.calibrate)
 app.command()(prune.prune)
 app.command(context_settings=_PASSES_OPTIONS_ON)(serve.serve)

@@ -9,7 +9,7 @@ import typer
 
 from steelyard.cli.terminal import JsonFlag, print_json, stdout
 from steelyard.core.errors import JobError
-from steelyard.core.terminal import printable
+from steelyard.core.terminal import printable, say
 from steelyard.core.values import plain_name
 
 if TYPE_CHECKING:
@@ -95,6 +95,7 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Store a rubric as its next version. Stored versions never change."""
+    from steelyard.metrics.base import LATER_METRICS
     from steelyard.metrics.judged.files import read_rubric
     from steelyard.metrics.registry import built_in_names
     from steelyard.storage.location import Location
@@ -103,9 +104,11 @@ def add(
     if name is None:  # A `.prompty` file's name is often a title.
         name = plain_name(rubric.name) if " " in rubric.name else rubric.name
     rubric = rubric.model_copy(update={"name": name})
-    if rubric.name in built_in_names():
-        raise JobError(f"'{rubric.name}' is a built-in metric. Add --name my_{rubric.name}.")
     rubrics = _open(library)
+    if rubric.name in built_in_names() and rubric.name not in LATER_METRICS:
+        raise JobError(f"'{rubric.name}' is a built-in metric. Add --name my_{rubric.name}.")
+    if rubric.name in LATER_METRICS:
+        say(f"'{rubric.name}' now means yours. builtin:{rubric.name} names the built-in one.")
     _report(rubrics, *rubrics.add(rubric, message), as_json)
 
 

@@ -19,7 +19,13 @@ from steelyard.results.display import (
     number,
     shortened,
 )
-from steelyard.results.findings import STATUS_TITLES, failure_lines, note_lines, sampling_line
+from steelyard.results.findings import (
+    STATUS_TITLES,
+    failure_lines,
+    note_lines,
+    pair_winner,
+    sampling_line,
+)
 
 if TYPE_CHECKING:
     from steelyard.results.stored.result import Result
@@ -68,6 +74,9 @@ def print_result(console: Console, result: "Result") -> None:
             print_grid(console, _slice_grid(column, values, summary["metrics"]))
     if summary.get("generation"):
         print_grid(console, _generation_grid(summary["generation"]))
+    for name, own in summary["metrics"].items():
+        if winner := pair_winner(own):
+            print_line(console, f"{name}: {winner}")
     for line in (*failure_lines(summary), *note_lines(summary)):
         print_line(console, line, "yellow")
     _print_gates(console, summary.get("gates", []))

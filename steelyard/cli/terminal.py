@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
@@ -63,11 +64,22 @@ def _console(to_stderr: bool) -> "Console":
 
 
 def print_json(value: Any) -> None:
-    text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
-    text = UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
-    # JSON is UTF-8, whatever the terminal's encoding is.
-    _json_stream.write(f"{text}\n".encode())
+    _json_stream.write(_encoded(value) + b"\n")
     _json_stream.flush()
+
+
+def print_json_list(items: Iterable[Any]) -> None:
+    """A list that may be too long for memory."""
+    _json_stream.write(b"[")
+    _json_stream.writelines(b",\n" * bool(at) + _encoded(item) for at, item in enumerate(items))
+    _json_stream.write(b"]\n")
+    _json_stream.flush()
+
+
+def _encoded(value: Any) -> bytes:
+    """JSON is UTF-8, whatever the terminal's encoding is."""
+    text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
+    return UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
 MarkdownFlag = Annotated[

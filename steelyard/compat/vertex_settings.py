@@ -46,10 +46,22 @@ _MODEL_NAME = re.compile(
 )
 
 
+PREDEFINED = {
+    "general_quality": "general_quality",
+    "hallucination": "faithfulness",
+    "grounding": "groundedness",
+}
+"""Vertex's metrics that have the definition and scale of one of ours."""
+
+
 def computed_block(kind: str, **options: Any) -> Block:
     """One of our built-in computed metrics, set as the service has it. None leaves an option."""
     given = {key: value for key, value in options.items() if value is not None}
-    return {"type": kind, **_SERVICE_SETTINGS.get(kind, {}), **given}
+    return {
+        "type": PREDEFINED.get(kind.removesuffix("_v1"), kind),
+        **_SERVICE_SETTINGS.get(kind, {}),
+        **given,
+    }
 
 
 def rouge_block(rouge_type: str | None = None, **options: Any) -> Block:

@@ -6,12 +6,17 @@ import operator
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from steelyard.core.errors import JobError
 from steelyard.core.values import NO_VALUE, as_label, is_blank
 
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ON_NUMBERS = _ORDERS | {"=": operator.eq, "!=": operator.ne}
 _OPERATOR = re.compile(r"!=|<=|>=|==|[=<>~]")
 _FULL_WIDTH_OPERATOR = re.compile("[\uff01\uff1c\uff1e]\uff1d|[\uff1c-\uff1e\uff5e]")
 _GROUPED_NUMBER = re.compile(r"[-+]?\d{1,3}(,\d{3})+(\.\d*)?")
@@ -52,6 +57,16 @@ class Filter(NamedTuple):
             number = as_float(cell)
             return number is not None and bool(_ORDERS[self.operator](number, limit))
         return self.value in as_label(cell)
+
+    def holds_for_numbers(self, numbers: "NDArray[np.float64]") -> "NDArray[np.bool]":
+        """As `holds`, for a whole column in which NaN is no value."""
+        import numpy as np
+
+        limit, compare = as_float(self.value), _ON_NUMBERS.get(self.operator)
+        if limit is not None and compare:
+            return np.asarray(compare(numbers, limit))
+        distinct, places = np.unique(numbers, return_inverse=True)
+        return np.array([*map(self.holds, distinct.tolist())], bool)[places]
 
 
 def as_float(value: Any) -> float | None:

@@ -1,6 +1,7 @@
 """What a field's value is as text: to be scored, or to be shown to a model."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from steelyard.core.conversation import views
@@ -9,7 +10,7 @@ from steelyard.core.conversation.turns import Turn, UnknownShapeError
 from steelyard.core.literals import from_literal
 from steelyard.core.notes import note
 from steelyard.core.scores import FailureKind, RowError
-from steelyard.core.values import as_label, is_missing, missing
+from steelyard.core.values import as_label, is_blank, is_missing, missing
 
 PASSAGE_FIELDS = ("context", "source")
 _PASSAGE_TEXTS = ("text", "content", "page_content", "pageContent", "chunk", "document", "passage")
@@ -27,6 +28,24 @@ def turns_of(field: str, value: Any) -> list[Turn] | None:
         raise _invalid(field, f"has a message with {found}, which cannot be read") from None
     except RecursionError:
         raise _invalid(field, "is nested too deeply") from None
+
+
+def conversation_of(field: str, value: Any) -> list[Turn]:
+    """The turns of a field that must be a conversation, which a CSV holds as text."""
+    if is_blank(value):
+        raise missing(field)
+    if not (turns := turns_of(field, from_literal(value) if isinstance(value, str) else value)):
+        raise _invalid(field, f"is {UnknownShapeError(value)}, not a list of messages")
+    return turns
+
+
+def conversation_for_prompt(field: str, value: Any) -> str:
+    """With each call and result. A transcript that is text already stays as it is."""
+    if isinstance(value, str) and not is_blank(value) and from_literal(value) is value:
+        return for_prompt(value, field)
+    turns = conversation_of(field, value)
+    _refuse_media(field, [kind for turn in turns for kind in turn.media])
+    return views.transcript([replace(turn, source=None) for turn in turns])
 
 
 def as_text(field: str, value: Any) -> str:

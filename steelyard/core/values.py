@@ -16,6 +16,11 @@ Row = dict[str, Any]
 NO_VALUE = "(none)"
 """The slice of the rows that have no value in its column."""
 
+PASS_FAIL = {
+    **dict.fromkeys(("true", "yes", "pass", "ok", "good", "はい", "合格", "○", "〇", "◯"), 1.0),
+    **dict.fromkeys(("false", "no", "fail", "ng", "bad", "いいえ", "不合格", "×", "✕"), 0.0),
+}
+
 ALIASES = {
     "prompt": ("question", "query"),
     "response": ("answer", "prediction"),

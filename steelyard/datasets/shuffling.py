@@ -42,9 +42,7 @@ class Shuffled:
             ]
             spool.writelines(lines)
             units = clusters(batch) if clusters and lines else np.arange(rows, rows + len(batch))
-            keys.append(
-                _mixed(_mixed(np.array([seed % 2**64], np.uint64)) + units.astype(np.uint64))
-            )
+            keys.append(_keys(units, seed))
             sizes.append(np.fromiter(map(len, lines), np.int64, len(lines)))
             rows += len(batch)
         spool.flush()
@@ -71,6 +69,14 @@ class Shuffled:
             return lambda: b"".join(os.pread(self._spool.fileno(), b - a, a) for a, b in spans)
 
         return (content(rows[at : at + rows_each]) for at in range(0, len(rows), rows_each))
+
+
+def random_order(rows: int, seed: int) -> Integers:
+    return _keys(np.arange(rows), seed).argsort()
+
+
+def _keys(numbers: Integers, seed: int) -> NDArray[np.uint64]:
+    return _mixed(_mixed(np.array([seed % 2**64], np.uint64)) + numbers.astype(np.uint64))
 
 
 def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:

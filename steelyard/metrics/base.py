@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from steelyard.core.activity import running
 from steelyard.core.batch import BASELINE, RESPONSE, Batch
@@ -20,9 +20,21 @@ from steelyard.core.scores import Failure, RowError, Score, Scores
 from steelyard.core.settings import Settings, digest
 from steelyard.core.values import Row, is_missing, missing
 from steelyard.models.calls import Ask
+from steelyard.models.providers.registry import provider_of
 
 Direction = Literal["higher", "lower", "zero"]
 """Which values are better. For `zero`, those nearer 0."""
+
+LATER_METRICS = frozenset(
+    {
+        *("contains", "regex", "json_valid", "numeric_match", "choice_match", "column"),
+        *(f"retrieval_{name}" for name in ("precision", "recall", "hit", "mrr", "map", "ndcg")),
+        *("faithfulness", "context_precision", "context_recall", "answer_correctness", "refusal"),
+        *("criteria", "general_quality", "task_completion", "tool_use_quality"),
+        *("turn_count", "tool_call_count"),
+    }
+)
+"""Built in since the first release. A library's metric of such a name keeps it."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,13 @@ class Traits:
     """`defect_at` as the user knows it, such as 'Medium'."""
     declared_directions: dict[str, Direction] | None = None
     """For a user's function: by named value, with `*` for all, or '' for the row's score alone."""
+    pass_at: tuple[int, ...] = ()
+
+    @property
+    def best(self) -> float | None:
+        """The best score there can be."""
+        low, high = self.scale or (None, None)
+        return {"higher": high, "lower": low, "zero": 0}[self.direction]
 
     def direction_of(self, value: str | None) -> Direction | None:
         """Which way the score or a named value is better. None if nobody said."""
@@ -66,8 +85,6 @@ class Traits:
 class Metric(Settings):
     reads_as_given: ClassVar[bool] = False
     """Whether it gets values exactly as they were read, thinking and all."""
-    takes_later_aliases: ClassVar[bool] = False
-    """Whether `LATER_ALIASES` feed its optional fields too."""
 
     name: str = Field(min_length=1)
     type: str
@@ -77,6 +94,9 @@ class Metric(Settings):
     """Whose generated responses it scores, in a job with variants."""
     where: Filters = []
     """The rows that it applies to. The others are skipped."""
+    pass_at: Annotated[
+        list[PositiveInt], BeforeValidator(lambda k: k if isinstance(k, list | tuple) else [k])
+    ] = []
 
     @property
     @abstractmethod
@@ -85,7 +105,7 @@ class Metric(Settings):
     def definition(self) -> dict[str, Any]:
         """All that decides a score, as JSON. Defaults are left out, so new options can come."""
         return self.model_dump(
-            mode="json", exclude={"name", "columns", "variant"}, exclude_defaults=True
+            mode="json", exclude={"name", "columns", "variant", "pass_at"}, exclude_defaults=True
         )
 
     @property
@@ -177,6 +197,16 @@ class Metric(Settings):
         return row
 
     @property
+    def takes_later_aliases(self) -> bool:
+        """Whether `LATER_ALIASES` feed its optional fields too."""
+        return self.type in LATER_METRICS
+
+    @property
+    def summarized(self) -> Traits:
+        """Its traits, with what the job asks of its summary."""
+        return replace(self.traits, pass_at=tuple(self.pass_at))
+
+    @property
     def is_built_in(self) -> bool:
         return self.type not in ("pointwise", "pairwise", "prompty", "python")
 
@@ -228,6 +258,14 @@ class JudgedMetric(Metric):
 
     judge: Judge | None = None
     """Set, from the job's if need be, before anything is scored."""
+
+    @property
+    def is_local(self) -> bool:
+        return self.judge is not None and provider_of(self.judge).is_local_model
+
+    @abstractmethod
+    def full_prompt(self) -> str:
+        """All that a hosted judge is told."""
 
     @abstractmethod
     async def score(self, row: Row, ask: Ask) -> Score:

@@ -6,27 +6,34 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from steelyard.metrics import learned, text
-from steelyard.metrics.agents import tools, trajectory
-from steelyard.metrics.base import Direction, Metric
-from steelyard.metrics.checks import classification, length
+from steelyard.metrics import learned, retrieval, text
+from steelyard.metrics.agents import counts, tools, trajectory
+from steelyard.metrics.base import Direction, JudgedMetric, Metric
+from steelyard.metrics.checks import answers, classification, length, patterns
+from steelyard.metrics.judged import criteria, rag
 from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
 from steelyard.metrics.judged.files import is_rubric_file
 from steelyard.metrics.judged.rubric import Rubric
 from steelyard.metrics.library import Library, Version, split_reference
 from steelyard.metrics.registry import (
+    BUILT_IN,
     CLASSES,
     SETS,
     built_in_names,
+    is_taken,
     option_names,
     own_rubric,
     own_rubric_options,
 )
 
-_COMPUTED_GROUPS = {
+_GROUPS_OF_CLASSES = {
     "text": text.METRICS | classification.METRICS | length.METRICS,
+    "checks": patterns.METRICS | answers.METRICS,
+    "retrieval": retrieval.METRICS,
+    "rag": rag.METRICS,
+    "criteria": criteria.METRICS,
     "tools": tools.METRICS,
-    "trajectory": trajectory.METRICS,
+    "trajectory": trajectory.METRICS | counts.METRICS,
     "learned": learned.METRICS,
 }
 _RUBRIC_GROUPS = {"plain": "judged", "pairwise": "pairwise", "defect": "safety"}
@@ -36,8 +43,8 @@ _CUSTOM = {
     "prompty": "Your own prompt in a .prompty file, by which a judge scores a response.",
     "python": "Your own Python function. Its parameters name the fields that it gets.",
 }
-GROUPS = (*_COMPUTED_GROUPS, *_RUBRIC_GROUPS.values(), "set", "custom", "library", "file")
-COMMON_PARAMETERS = ("name", "columns", "variant", "where")
+GROUPS = (*_GROUPS_OF_CLASSES, *_RUBRIC_GROUPS.values(), "set", "custom", "library", "file")
+COMMON_PARAMETERS = ("name", "columns", "variant", "where", "pass_at")
 
 
 @dataclass(frozen=True)
@@ -90,8 +97,8 @@ def built_in() -> list[Description]:
 
 def describe(reference: str, library: Library) -> Description:
     """Anything that a job can name as a metric."""
-    if reference in built_in_names():
-        return built_in_metric(reference)
+    if reference.removeprefix(BUILT_IN) in built_in_names() and not is_taken(reference, library):
+        return built_in_metric(reference.removeprefix(BUILT_IN))
     rubric = own_rubric(reference, library)
     if is_rubric_file(reference):
         return _of(rubric, "file", own_rubric_options(rubric))
@@ -114,7 +121,7 @@ def built_in_metric(name: str) -> Description:
     parameters = {k: _parameter(fields[k], fields[k].default) for k in _own(option_names(name))}
     if name in _CUSTOM:
         return Description(name, "custom", _CUSTOM[name], parameters=parameters)
-    group = next(group for group, members in _COMPUTED_GROUPS.items() if name in members)
+    group = next(group for group, members in _GROUPS_OF_CLASSES.items() if name in members)
     blanks = {key: key for key, parameter in parameters.items() if parameter.required}
     described = _of(CLASSES[name].parse({"name": name, "type": name} | blanks), group, parameters)
     return replace(described, content_hash=None) if blanks else described
@@ -149,7 +156,7 @@ def _of(metric: Metric, group: str, options: Iterable[str]) -> Description:
         direction=traits.direction,
         parameters={key: _parameter(fields[key], values[key]) for key in _own(options)},
         content_hash=metric.content_hash,
-        prompt=rubric.full_prompt() if rubric else None,
+        prompt=metric.full_prompt() if isinstance(metric, JudgedMetric) else None,
         short_prompt=rubric.short_form.prompt if rubric and rubric.short_form else None,
     )
 

@@ -7,10 +7,12 @@ from typing import Any
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import inherit_model
 from steelyard.core.model_settings import Judge
-from steelyard.metrics import learned, python_function, text
-from steelyard.metrics.agents import tools, trajectory
-from steelyard.metrics.base import JudgedMetric, Metric
-from steelyard.metrics.checks import classification, length
+from steelyard.core.notes import note
+from steelyard.metrics import learned, python_function, retrieval, text
+from steelyard.metrics.agents import counts, tools, trajectory
+from steelyard.metrics.base import LATER_METRICS, JudgedMetric, Metric
+from steelyard.metrics.checks import answers, classification, length, patterns
+from steelyard.metrics.judged import criteria, rag
 from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
 from steelyard.metrics.judged.files import KINDS, SUFFIXES, is_rubric_file, read_rubric, settings_of
 from steelyard.metrics.judged.rubric import Rubric
@@ -19,6 +21,7 @@ from steelyard.models.providers.registry import PROVIDERS
 from steelyard.storage.location import Location
 
 Block = dict[str, Any]
+BUILT_IN = "builtin:"
 
 CLASSES: dict[str, type[Metric]] = {
     **text.METRICS,
@@ -26,6 +29,12 @@ CLASSES: dict[str, type[Metric]] = {
     **length.METRICS,
     **tools.METRICS,
     **trajectory.METRICS,
+    **patterns.METRICS,
+    **answers.METRICS,
+    **retrieval.METRICS,
+    **counts.METRICS,
+    **rag.METRICS,
+    **criteria.METRICS,
     **learned.METRICS,
     **python_function.METRICS,
     **KINDS,
@@ -50,6 +59,7 @@ _RUBRIC_OPTIONS = (
     "columns",
     "variant",
     "where",
+    "pass_at",
     "judge",
     "system_instruction",
     "threshold",
@@ -84,6 +94,11 @@ def build_metrics(
     return list(metrics.values())
 
 
+def is_taken(name: str, library: Library) -> bool:
+    """Whether a built-in metric's name means the library's metric."""
+    return name in LATER_METRICS and name in library
+
+
 def built_in_names() -> list[str]:
     return [*CLASSES, *rubric_names(), *SETS]
 
@@ -103,7 +118,8 @@ def _kind_and_options(block: Block, where: str) -> tuple[str, Block]:
         kind = options.pop("name", None)
     if not isinstance(kind, str) or not kind.strip():
         raise JobError(f"{where} needs a name or a type, such as {{name: strict, type: bleu}}.")
-    return kind.strip(), options
+    kind = kind.strip()
+    return kind.removeprefix(BUILT_IN) if kind.removeprefix(BUILT_IN) in SETS else kind, options
 
 
 def _members(kind: str, options: Block) -> list[tuple[str, Block]]:
@@ -122,7 +138,8 @@ def option_names(kind: str) -> list[str]:
     """The keys that a job may give a built-in metric."""
     if kind in CLASSES:
         return [key for key in CLASSES[kind].model_fields if key not in ("type", "folder")]
-    return _among(_RUBRIC_OPTIONS, built_in_rubric(kind)[0])
+    # Declining is the right answer to some prompts.
+    return _among(_RUBRIC_OPTIONS, built_in_rubric(kind)[0]) + ["direction"] * (kind == "refusal")
 
 
 def own_rubric_options(rubric: Rubric[Any]) -> list[str]:
@@ -141,12 +158,20 @@ def _refuse_unknown(options: Mapping[str, Any], known: Sequence[str], where: str
 
 
 def _build(kind: str, options: Block, library: Library, folder: str) -> Metric:
+    is_ours = not is_taken(kind, library)
+    kind = kind.removeprefix(BUILT_IN) if kind.removeprefix(BUILT_IN) in built_in_names() else kind
     where = f"metrics.{options.get('name', kind)}"
-    if kind in CLASSES:
+    if not is_ours:
+        note(
+            "name_clash",
+            f"'{kind}' is both in the library {library.folder} and built in. The library's was "
+            f"used. {BUILT_IN}{kind} names the built-in one.",
+        )
+    if is_ours and kind in CLASSES:
         cls = CLASSES[kind]
         place = {"folder": folder} if "folder" in cls.model_fields else {}
         return cls.parse({"name": kind, "type": kind} | place | options, where)
-    if kind in rubric_names():
+    if is_ours and kind in rubric_names():
         cls, settings = built_in_rubric(kind)
         _refuse_unknown(options, option_names(kind), where)
         return cls.parse(settings | options, where)

@@ -21,6 +21,15 @@ class LabelQuestion:
 
     prompt: str
     labels: tuple[str, ...]
+    pair: tuple[str, str] | None = None
+    """Where the prompt asks whether a claim follows from a premise: those two."""
+
+    @classmethod
+    def entailment(cls, premise: str, claim: str) -> "LabelQuestion":
+        question = "Does the hypothesis follow from the premise? Answer yes or no."
+        return cls(
+            f"Premise: {premise}\nHypothesis: {claim}\n{question}", ("yes", "no"), (premise, claim)
+        )
 
 
 @dataclass(frozen=True)

@@ -56,13 +56,8 @@ class Attempt:
             if direct := [own for own in suite.generators if not own.model.batch]:
                 self.run(spec.only_asking(replace(suite, generators=direct, metrics=[])))
             buy_replies(spec, self.listener)
-        elif (
-            self.runner.has_several_workers
-            and suite.judged
-            and not (suite.generators or run.is_retry)
-        ):
-            if first := first_of_duplicates(spec):
-                self.run(first)
+        elif may_pay_twice and (first := first_of_duplicates(spec)):
+            self.run(first)
         self.run(spec)
 
     def run(self, spec: GraphSpec) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from steelyard.core.batch import REPEATED_ROW, Batch
+from steelyard.core.errors import JobError
 from steelyard.core.job import Job
 from steelyard.core.notes import Note, Notes
 from steelyard.core.settings import digest
@@ -84,11 +85,21 @@ class Plan:
 def check(job: Job) -> CheckedJob:
     with Notes().collecting() as notes:
         suite = MetricSuite.of(job)
-        traits = {metric.name: metric.traits for metric in suite.metrics}
+        traits = {metric.name: metric.summarized for metric in suite.metrics}
         named, generators = job.name is not None, [own.name for own in suite.generators]
         check_gates(job.gates, traits, job.dataset.slices, named, generators, suite.is_priced)
+        for metric in suite.metrics if not job.dataset.cluster or job.repeats > 1 else ():
+            if max(metric.pass_at, default=0) > job.repeats or (
+                metric.pass_at and job.repeats == 1
+            ):
+                raise JobError(
+                    f"metrics.{metric.name}: pass_at needs as many trials of each task. Set "
+                    "generate.repeats, or name the task's column in dataset.cluster."
+                )
         if job.until:
-            check_until(job.until, job.gates, {own.name: own.traits for own in suite.everything})
+            check_until(
+                job.until, job.gates, {own.name: own.summarized for own in suite.everything}
+            )
         source, experiment = open_source(job.dataset), Experiment.of(job, suite)
     return CheckedJob(job, suite, source, experiment, notes.on_whole_job())
 

@@ -34,7 +34,7 @@ class StoredParts:
         for part in run.parts:
             _, chunk, index = part_name(part).split("-")
             files[int(chunk)][int(index)] = part.location
-        return cls(run.record, {own.name: own.traits for own in suite.everything}, dict(files))
+        return cls(run.record, {own.name: own.summarized for own in suite.everything}, dict(files))
 
     @property
     def chunks(self) -> list[Chunk]:

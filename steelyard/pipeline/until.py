@@ -48,7 +48,7 @@ class _Rounds:
     def __init__(self, attempt: Attempt) -> None:
         self._plan, self._job = attempt.plan, attempt.plan.checked.job
         self._run, self._suite = attempt.finalizer.run, attempt.finalizer.suite
-        self._traits = {metric.name: metric.traits for metric in self._suite.everything}
+        self._traits = {metric.name: metric.summarized for metric in self._suite.everything}
         self._staged = StagedRows(self._run.work / "sample", attempt.plan.reader)
         self._attempt = replace(attempt, reader=self._staged, chunks=[])
         self._slices = {column: Counter[str]() for column in self._job.dataset.slices}

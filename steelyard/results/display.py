@@ -1,8 +1,11 @@
 """A summary as plain text in rows and columns, for a terminal or a notebook to draw."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+from steelyard.core.values import NO_VALUE
 
 ABSENT = "-"
 
@@ -42,6 +45,35 @@ def number(value: float | None, sign: str = "") -> str:
     return f"{value:{sign if value else ''},.{4 if abs(value) < 100 else 1}f}"
 
 
+def score(value: float | None) -> str:
+    """Format a score as `number` does, without zeros at the end."""
+    return re.sub(r"\.0*$|(\.\d*[1-9])0+$", r"\1", number(value))
+
+
+def outcome(own: Mapping[str, Any]) -> str:
+    """A row's entry for a metric, in a word."""
+    if own["value"] is None:
+        return "skipped" if own.get("skipped") else "failed"
+    return score(own["value"])
+
+
+def natural_order(text: str) -> list[Any]:
+    """A sort key by which M2 comes before M10."""
+    return [
+        (len(own), own) if at % 2 else own for at, own in enumerate(re.split(r"([0-9]+)", text))
+    ]
+
+
+def distinct_labels(paths: Sequence[str]) -> list[str]:
+    """The shortest ends of some runs' paths that tell them apart."""
+    steps = [path.split("/") for path in paths]
+    for depth in range(1, max(map(len, steps)) + 1):
+        labels = ["/".join(own[-depth:]) for own in steps]
+        if len(set(labels)) == len(set(paths)):
+            break
+    return labels
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -79,10 +111,20 @@ def headline(metric: Mapping[str, Any]) -> str:
     return next((key for key in ("corpus", "defect_rate") if key in metric), "mean")
 
 
-def largest_slices(values: Mapping[str, Any], most: int) -> dict[str, Any]:
-    """The slices of a column that have the most rows, in their own order."""
-    largest = set(sorted(values, key=lambda value: -values[value]["rows"])[:most])
-    return {value: own for value, own in values.items() if value in largest}
+def largest_slices(
+    values: Mapping[str, Any], most: int, first: Collection[str] = ()
+) -> dict[str, Any]:
+    """The slices of a column that have the most rows, in reading order after those in `first`."""
+    largest = sorted(values, key=lambda value: (value not in first, -values[value]["rows"]))[:most]
+    largest.sort(key=lambda value: (value not in first, value == NO_VALUE, natural_order(value)))
+    return {value: values[value] for value in largest}
+
+
+def pass_rates(metric: Mapping[str, Any]) -> list[tuple[str, float | None]]:
+    signs = {"pass_at": "@", "pass_all": "^"}
+    return [
+        (f"pass{signs[kind]}{k}", own) for kind in signs for k, own in metric.get(kind, {}).items()
+    ]
 
 
 def _lines(name: str, metric: Mapping[str, Any]) -> Iterator[_MetricLine]:
@@ -92,6 +134,9 @@ def _lines(name: str, metric: Mapping[str, Any]) -> Iterator[_MetricLine]:
     for key, label in STATISTIC_TITLES.items():
         if key in metric:
             yield _MetricLine(f"  {label}", metric[key], metric.get(f"{key}_ci"))
+    yield from (_MetricLine(f"  {title}", value, None) for title, value in pass_rates(metric))
+    if metric.get("skipped"):
+        yield _MetricLine(f"  {metric['skipped']:,} skipped", None, None)
     for key, own in metric.get("values", {}).items():
         yield from _lines(f"{name}.{key}", own)
 

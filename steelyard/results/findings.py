@@ -22,6 +22,15 @@ STATUS_TITLES = {
 
 _VERDICTS = ("worse", "better", "inconclusive", None)
 _MOST_NAMED = 5
+_AGREEMENT = {
+    "accuracy": "Accuracy",
+    "kappa": "Cohen's kappa",
+    "weighted_kappa": "Quadratic kappa",
+    "auc": "AUC",
+    "spearman": "Spearman's rho",
+    "kendall": "Kendall's tau-b",
+    "pearson": "Pearson's r",
+}
 
 
 class FailureCause(NamedTuple):
@@ -62,6 +71,40 @@ def failure_causes(summary: Mapping[str, Any]) -> list[FailureCause]:
             causes.setdefault((kind, rows, own["failure_examples"][kind]), []).append(name)
     found = (FailureCause(*cause, names) for cause, names in causes.items())
     return sorted(found, key=lambda cause: -cause.rows)
+
+
+def causes_by_metric(summary: Mapping[str, Any]) -> list[tuple[str, list[tuple[str, int]], str]]:
+    """Each kind of failure, with the rows that it struck for each metric, and an example."""
+    kinds: dict[str, list[FailureCause]] = {}
+    for cause in failure_causes(summary):
+        kinds.setdefault(cause.kind, []).append(cause)
+    return [
+        (kind, [(name, cause.rows) for cause in own for name in cause.metrics], own[0].example)
+        for kind, own in kinds.items()
+    ]
+
+
+def status_title(summary: Mapping[str, Any]) -> str:
+    both = summary["status"] == "too_many_failures" and not all(
+        g["passed"] for g in summary.get("gates", [])
+    )
+    return STATUS_TITLES[summary["status"]] + ", and a gate failed too" * both
+
+
+def pair_winner(metric: Mapping[str, Any]) -> str | None:
+    """Who won a pairwise metric, by its score: a win is 1, and a tie a half."""
+    if "candidate_win_rate" not in metric or metric["mean"] is None:
+        return None
+    low, high = metric["ci"] or (0, 1)
+    words = (
+        "The candidate wins"
+        if low > 0.5
+        else "The baseline wins"
+        if high < 0.5
+        else "No clear winner"
+    )
+    ends = f" ({percent(low)} to {percent(high)})" * bool(metric["ci"])
+    return f"{words}. The candidate has {percent(metric['mean'])} of the points{ends}."
 
 
 def failure_caveat(metric: Mapping[str, Any]) -> str | None:
@@ -177,3 +220,54 @@ def comparison_grid(tests: Sequence[MetricTest], by_slice: bool = False) -> Grid
     ]
     figures = ["Pairs", "Baseline", "Candidate", "Difference", "95% interval", "p", "Verdict"]
     return Grid([*["Slice"] * by_slice, "Metric", *figures], rows)
+
+
+def agreement_grid(calibration: Mapping[str, Any]) -> Grid:
+    """How the metric agrees with people, beside how they agree with each other."""
+    sides = {f"{calibration['metric']} with people": calibration["agreement"]}
+    if calibration.get("people", {}).get("agreement"):
+        sides["People with each other"] = calibration["people"]["agreement"]
+    known = [
+        (key, title)
+        for key, title in _AGREEMENT.items()
+        if any(key in own for own in sides.values())
+    ]
+    return Grid(
+        ["Agreement", *sides],
+        [[title, *(number(own.get(key)) for own in sides.values())] for key, title in known],
+    )
+
+
+def better_judge(comparison: Mapping[str, Any]) -> str:
+    one, other = comparison["metrics"]
+    if not comparison["better"]:
+        return f"Neither {one} nor {other} agrees better with people."
+    worse = other if comparison["better"] == one else one
+    chance = "more than chance" if comparison["significant"] else "which may be chance"
+    return (
+        f"{comparison['better']} agrees better with people than {worse}, by "
+        f"{number(abs(comparison['difference']))} in Spearman's rho, {chance} "
+        f"(p {p_value(comparison['p_value'])})."
+    )
+
+
+def ranking_grid(ranking: Mapping[str, Any]) -> Grid:
+    systems, key = ranking["systems"], ranking["statistic"]
+    known = {
+        name: title
+        for name, title in (("cost", "Cost"), ("latency", "Median seconds"))
+        if any(own[name] is not None for own in systems)
+    }
+    rows = [
+        [
+            shortened(own["name"]),
+            " to ".join(map(str, dict.fromkeys(own["rank"]))),
+            number(own[key]),
+            interval(own["ci" if key == "mean" else f"{key}_ci"]),
+            *(number(own[name]) for name in known),
+        ]
+        for own in systems
+    ]
+    return Grid(
+        ["System", "Rank", f"{ranking['metric']} {key}", "95% interval", *known.values()], rows
+    )

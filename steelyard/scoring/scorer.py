@@ -82,7 +82,9 @@ class Scorer:
             made = await ask(request, generator.read)
             return generator.fields(row, made, batch.columns), made[LATENCY]
 
-        return await self._each_row(generator.rows(generator.inputs(batch)), generate_row)
+        return await self._each_row(
+            generator.rows(generator.inputs(replace(batch, generated={}))), generate_row
+        )
 
     async def _judge(self, batch: Batch, metric: JudgedMetric) -> Scores:
         assert metric.judge is not None

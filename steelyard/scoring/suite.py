@@ -43,6 +43,10 @@ class MetricSuite:
         metrics = [_with_whole_judge(metric, job.folder) for metric in metrics]
         for metric in metrics:
             metric.check()
+            if metric.pass_at and metric.traits.best is None:
+                raise JobError(
+                    f"metrics.{metric.name}: pass_at needs a scale, whose best end is a pass."
+                )
         if reserved := job.variants.keys() & {RESPONSE, BASELINE}:
             raise JobError(f"A variant cannot be named '{min(reserved)}', which is a field.")
         blocks = {RESPONSE: job.generate, **job.variants, BASELINE: job.baseline}
@@ -114,7 +118,10 @@ class MetricSuite:
     def identity(self) -> list[Any]:
         """What decides the scores, as JSON."""
         judges = {metric.name: judge_of(metric).identity() for metric in self.judged}
-        return [[m.name, m.content_hash, m.columns, judges.get(m.name)] for m in self.everything]
+        return [
+            [m.name, m.content_hash, m.columns, judges.get(m.name), *m.pass_at]
+            for m in self.everything
+        ]
 
 
 def judge_of(metric: JudgedMetric) -> Judge:

@@ -4,7 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.stats.exact import Floats
+from steelyard.stats.estimates import Uncertainty
+from steelyard.stats.exact import Floats, Integers
+from steelyard.stats.intervals import student
+from steelyard.stats.paired import t_p_value
+
+_FEWEST_GROUPS, _MOST_GROUPS = 10, 200
 
 
 def by_category(scores: Floats, labels: Floats) -> dict[str, Any]:
@@ -42,3 +47,38 @@ def by_rank(scores: Floats, labels: Floats) -> dict[str, float | None]:
         wins = stats.mannwhitneyu(scores[higher], scores[~higher], method="asymptotic").statistic
         found["auc"] = float(wins / higher.sum() / (~higher).sum())
     return found
+
+
+def rank_difference(
+    one: Floats, other: Floats, labels: Floats, clusters: Integers | None
+) -> tuple[float | None, list[float] | None, float | None]:
+    """How much higher one judge's Spearman correlation is, with its interval and p-value.
+
+    By the jackknife over rows or clusters, in at most `_MOST_GROUPS` groups.
+    """
+    from scipy import stats
+
+    def difference(rows: Any) -> float:
+        with np.errstate(all="ignore"):
+            ranks = stats.rankdata([labels[rows], one[rows], other[rows]], axis=1)
+            first, second = np.nan_to_num(np.corrcoef(ranks)[0, 1:])
+        return float(first - second)
+
+    units = (
+        np.arange(len(labels)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
+    )
+    groups = units % _MOST_GROUPS
+    count = len(np.unique(groups))
+    if count < _FEWEST_GROUPS:
+        return (difference(slice(None)) if count > 2 else None), None, None
+    whole, without = (
+        difference(slice(None)),
+        np.array([difference(groups != own) for own in range(count)]),
+    )
+    uncertainty = Uncertainty(float(without.std() * np.sqrt(count - 1)), count)
+    changed = int(np.count_nonzero(stats.rankdata(one) != stats.rankdata(other)))
+    return (
+        whole,
+        student(whole, uncertainty.error, count - 1),
+        t_p_value(whole, uncertainty, 2.0 ** (1 - min(changed, 999))),
+    )

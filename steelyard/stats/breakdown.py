@@ -91,6 +91,9 @@ class Group:
         table = self._tables.get((*key, role))
         return table.group(self._number) if table else {}
 
+    def has_exact_clusters(self, key: Key) -> bool:
+        return self._tables[*key, "clusters"].is_exact
+
     def counts(self, key: Key) -> dict[str, int]:
         found = self.table(key, "counts")
         return {name: int(found[name][0]) for name in sorted(found) if found[name][0]}

@@ -48,7 +48,7 @@ class BoundedMean:
         sums, counts = values, np.ones(len(values))
         if units is not None:
             places = np.unique(units, return_inverse=True)[1]
-            sums, counts = np.bincount(places, values), np.bincount(places).astype(np.float64)
+            sums, counts = (np.bincount(places, own).astype(np.float64) for own in (sums, counts))
         # Units that are nearly equal count as one, so that a large sample costs no more to test.
         bins = np.round((sums / counts - scale[0]) / (scale[1] - scale[0]) * _BINS) + counts * (
             _BINS + 1

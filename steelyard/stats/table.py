@@ -77,6 +77,12 @@ class Table:
     def of(cls, grouping: Grouping, columns: Columns, limit: int | None = None) -> Self:
         return cls(grouping.keys, grouping.combine(columns), limit)
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether no cells share a bucket."""
+        self._settle()
+        return self._bits == CELL_BITS
+
     def empty(self) -> "Table":
         return Table(np.empty(0, np.int64), {}, self._limit)
 

@@ -60,7 +60,7 @@ class WriteRowsFn(SessionFn):
     ) -> None:
         super().__init__(config)
         self._run, self._format, self._slices, self._cluster = run, output_format, slices, cluster
-        self._traits = {metric.name: metric.traits for metric in suite.everything}
+        self._traits = {metric.name: metric.summarized for metric in suite.everything}
         self._names = [metric.name for metric in suite.metrics]
 
     def process(self, batch: Batch) -> Iterator[tuple[str, WrittenParts]]:

@@ -56,7 +56,8 @@ class Summarize(beam.PTransform):
             dict(self._columns or columns),
             self._slices,
             cluster,
-            source._rules if source else FieldRules(),
+            # A row's repeats may arrive apart, so they are counted as a cluster.
+            replace(source._rules, repeats=1) if source else FieldRules(),
         )
         return (
             scored
@@ -90,7 +91,7 @@ class _Counter:
 
     def tally(self, rows: list[Row]) -> Tally:
         suite = self.suite
-        traits = {metric.name: metric.traits for metric in suite.everything}
+        traits = {metric.name: metric.summarized for metric in suite.everything}
         batch = scored_batch(rows, traits, self.columns, self.rules)
         scores = dict(batch.scores)
         # A row does not carry the counts that a corpus score sums, and they are cheap to make.

@@ -77,7 +77,7 @@ def test_named_values_decide_only_where_a_direction_is_declared(tmp_path):
             evaluate(
                 [{"id": n, "response": text * (n % 3 + 1)} for n in range(30)],
                 tmp_path,
-                [{"function": parts} | block],
+                [{"name": "parts", "function": parts} | block],
             )
             for text in ("a", "aa")
         )

@@ -172,7 +172,8 @@ def test_the_local_judge_is_named_only_when_asked_for():
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_each_scenario_gives_a_job_that_runs_on_the_least_that_it_needs(name, server):
-    value = [CALL] if name in ("agent", "tools") else "Some text."
+    chat = [{"role": "assistant", "tool_calls": [CALL]}]
+    value = {"agent": [CALL], "tools": [CALL], "conversation": chat}.get(name, "Some 3 words.")
     judge = ("--judge", "openai:judge", "--judge-url", server.url)
     propose([dict.fromkeys(SCENARIOS[name].needs, value)], "--scenario", name, *judge)
     summary = steelyard.evaluate(job="job.yaml", progress=False).summary
@@ -271,4 +272,4 @@ def test_on_a_terminal_it_asks_and_asks_again_after_a_mistake():
         assert text in shown.decode()
     job = written()
     assert (job.dataset.columns["response"], job.judge.model) == ("said", "big")
-    assert names(job) == ["groundedness", "relevance"]
+    assert names(job) == ["groundedness", "relevance", "faithfulness"]

@@ -11,10 +11,11 @@ from steelyard.core.model_settings import Judge
 from steelyard.core.scores import Failure, FailureKind, RowError, Scores
 from steelyard.metrics.agents import tools
 from steelyard.metrics.base import JudgedMetric
+from steelyard.metrics.judged.checklist import Checklist
 from steelyard.metrics.registry import build_metrics
 from steelyard.models.calls import Reply
 from tests.support.catalogue import SINGLE_METRICS, block_for
-from tests.support.judge_server import verdict
+from tests.support.judge_server import example, verdict
 from tests.support.judging import said
 from tests.support.scoring import inputs_of
 
@@ -46,6 +47,8 @@ def rows_for(metric):
             dict.fromkeys(metric.traits.fields, "the cat sat")
             | {"response": response, "reference": reference}
             | {"predicted_trajectory": calls[0], "reference_trajectory": calls[1]}
+            | {"messages": [{"role": "user", "content": LONG}], "reward": 1}
+            | ({"reference": "2"} if metric.type in ("numeric_match", "choice_match") else {})
         )
     return rows
 
@@ -55,9 +58,12 @@ def judge_row(metric, row):
     if metric.traits.kind == "pairwise":
         allowed = ["A", "B", "SAME"]
     else:
-        allowed = range(int(metric.traits.scale[0]), int(metric.traits.scale[1]) + 1)
+        low, high = metric.traits.scale or (0, 1)
+        allowed = range(int(low), int(high) + 1)
 
     async def ask(request, read):
+        if isinstance(metric, Checklist):
+            return read(Reply(json.dumps(example(request.schema, said(request)))))
         return read(Reply(verdict(allowed[len(said(request)) % len(allowed)])))
 
     try:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from steelyard.core.errors import JobError
-from steelyard.results.comparison.calibration import calibrate_run
+from steelyard.results.labels.calibration import calibrate
 from tests.support.stored_runs import store_run
 from tests.support.tallies import UNPARSED, given
 
@@ -17,7 +17,7 @@ def calibrated(tmp_path):
         labels = [*labels, *[None] * (len(results) - len(labels))]
         rows = [{"human": label, "doc": index // 10} for index, label in enumerate(labels)]
         store_run(tmp_path, results, metric, rows, **record)
-        return json.loads(json.dumps(calibrate_run(tmp_path, "m", column), allow_nan=False))
+        return json.loads(json.dumps(calibrate_one(tmp_path, "m", column), allow_nan=False))
 
     return calibrate
 
@@ -102,3 +102,7 @@ def test_clusters_widen_the_interval(calibrated):
 def test_labels_that_cannot_be_used_are_refused(calibrated, labels, column, message):
     with pytest.raises(JobError, match=message):
         calibrated([1.0, 0.0], labels, column=column)
+
+
+def calibrate_one(run, metric, column):
+    return calibrate(run, [metric], column)

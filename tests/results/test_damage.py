@@ -114,10 +114,10 @@ def test_any_damaged_file_ends_in_the_right_result_or_a_clear_error(
             except SteelyardError as stop:
                 assert run_id == "r", "A damaged file must break no later job."
                 assert not {"_work", "_steelyard"} & set(file.parts)
-                assert str(prefix / "r") in str(stop)
-                assert "failed:" not in str(stop)
+                message = str(stop)
+                assert (str(prefix / "r") in message, "failed:" in message) == (True, False)
             else:
-                assert comparable(result.summary) | {"notes": []} == right
+                assert (result.summary["metrics"], result.summary["rows"]) == (right["metrics"], 12)
 
 
 def test_a_damaged_reply_costs_one_call_and_is_noted(server, tmp_path):

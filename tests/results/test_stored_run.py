@@ -8,8 +8,8 @@ import pytest
 
 import steelyard
 from steelyard.core.errors import JobError
-from steelyard.results.comparison.calibration import calibrate_run
 from steelyard.results.comparison.compare import compare_runs
+from steelyard.results.labels.calibration import calibrate
 from steelyard.results.report import rewrite_report
 from steelyard.results.stored.database import temporary_database
 from steelyard.results.stored.result import Result
@@ -20,7 +20,7 @@ READERS = {
     "rows": lambda path: list(Result.open(path).rows()),
     "to_pandas": lambda path: Result.open(path).to_pandas(),
     "compare": lambda path: compare_runs(path, path),
-    "calibrate": lambda path: calibrate_run(path, "m", "id"),
+    "calibrate": lambda path: calibrate_one(path, "m", "id"),
     "report": rewrite_report,
 }
 
@@ -99,3 +99,7 @@ def test_a_run_does_not_import_duckdb(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "steelyard.results.stored.run" in done.stderr
     assert "duckdb" not in done.stderr
+
+
+def calibrate_one(run, metric, column):
+    return calibrate(run, [metric], column)

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from steelyard.core.scores import Scores
-from steelyard.metrics.text import formulas
-from steelyard.metrics.text.metrics import Bleu
+from steelyard.metrics.text import METRICS, formulas
 from steelyard.results.aggregation.slicing import factorize, group_rows
 from steelyard.results.comparison.changed_rows import ChangedRows
 from steelyard.results.comparison.measures import Measure
@@ -220,7 +219,9 @@ def test_equal_corpus_scores_seldom_raise_an_alarm():
     def verdict(rng):
         quality = related(rng, np.arange(200))
         counts = (bleu_counts(rng, quality) for _ in "ab")
-        return compared(*counts, np.arange(200) % 5, corpus=Bleu(name="m", type="bleu"))["verdict"]
+        return compared(*counts, np.arange(200) % 5, corpus=METRICS["bleu"](name="m", type="bleu"))[
+            "verdict"
+        ]
 
     assert_seldom("corpus BLEU", [verdict(np.random.default_rng(n)) for n in range(TRIALS // 2)])
 

@@ -9,8 +9,8 @@ from scipy import stats
 from statsmodels.stats import contingency_tables, inter_rater, multitest, proportion
 
 from steelyard.metrics.registry import build_metrics
-from steelyard.results.comparison.calibration import calibrate_run
 from steelyard.results.comparison.compare import compare_runs
+from steelyard.results.labels.calibration import calibrate
 from steelyard.stats import agreement, exact, intervals, paired
 from tests.support.data import public_rows
 from tests.support.scoring import inputs_of
@@ -149,7 +149,7 @@ def test_summeval_rouge_corrected_by_the_experts(summeval, tmp_path):
         {"human": label} if has else {} for label, has in zip(labels.tolist(), chosen, strict=True)
     ]
     store_run(tmp_path / "run", scores.values, metric, rows)
-    found = calibrate_run(tmp_path / "run", "rouge_1", "human")
+    found = calibrate_one(tmp_path / "run", "rouge_1", "human")
 
     pairs = scores.values[chosen], labels[chosen]
     fit = sm.OLS(pairs[1], sm.add_constant(pairs[0])).fit()
@@ -166,3 +166,7 @@ def test_summeval_kappa(summeval):
     assert found["confusion"] == {"values": [1, 2, 3, 4, 5], "counts": table.tolist()}
     assert found["kappa"] == same(inter_rater.cohens_kappa(table).kappa)
     assert found["weighted_kappa"] == same(inter_rater.cohens_kappa(table, wt="quadratic").kappa)
+
+
+def calibrate_one(run, metric, column):
+    return calibrate(run, [metric], column)

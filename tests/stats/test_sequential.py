@@ -6,8 +6,10 @@ import os
 import numpy as np
 import pytest
 
+from steelyard.metrics.text import METRICS
 from steelyard.stats.sequential import BoundedMean, evidence_needed, rows_at
 from tests.support.data import public_rows
+from tests.support.scoring import inputs_of
 
 TRIALS = int(os.environ.get("STEELYARD_TEST_TRIALS", "100"))
 ROWS = 20_000
@@ -25,7 +27,8 @@ def decide(values, limit, scale, clusters=None, largest=1):
         if mean.is_above(limit, needed) or mean.is_below(limit, needed):
             return mean.mean > limit, rows
         if rows == len(values):
-            return None, rows
+            break
+    return None, rows
 
 
 CLUSTERS = np.arange(ROWS) // 20
@@ -60,11 +63,15 @@ def test_no_defect_in_a_small_sample_proves_no_low_rate():
 
 
 @pytest.mark.parametrize(
-    ("file", "key", "scale"),
-    [("summeval.jsonl", "coherence", (1, 5)), ("wmt22_en-ja.jsonl", "human_score", (0, 100))],
+    ("file", "scale"), [("summeval.jsonl", (1, 5)), ("wmt22_de-en.jsonl", (0, 1))]
 )
-def test_calls_saved_on_real_scores(file, key, scale):
-    values = np.array([row[key] for row in public_rows(file) if row.get(key) is not None], float)
+def test_calls_saved_on_real_scores(file, scale):
+    rows, chrf = public_rows(file), METRICS["chrf"](name="chrf", type="chrf")
+    values = (
+        chrf.score(inputs_of(rows)).values
+        if "wmt" in file
+        else np.array([row["human_coherence"] for row in rows])
+    )
     limit = values.mean() - 0.05 * (scale[1] - scale[0])
     found = [
         decide(np.random.default_rng(n).permutation(values), limit, scale) for n in range(TRIALS)

@@ -10,6 +10,7 @@ SINGLE_METRICS = [name for name in built_in_names() if name not in SETS]
 
 _REQUIRED = {
     "trajectory_single_tool_use": {"tool_name": "search"},
+    "column": {"column": "reward"},
     "pointwise": {"template": "Rate {response} as an answer to {prompt}", "scale": [1, 5]},
     "pairwise": {"template": "A: {baseline_model_response}\nB: {response}\nWhich is better?"},
     "prompty": {"template": "user:\nRate {{response}}", "scale": [1, 5]},

@@ -78,10 +78,21 @@ def verdict(value, explanation="Because."):
     return json.dumps({"explanation": explanation, key: value})
 
 
+def example(schema, text):
+    """A value that fits a schema, and that the text alone decides."""
+    if schema["type"] == "object":
+        return {key: example(own, text + key) for key, own in schema["properties"].items()}
+    number = zlib.crc32(text.encode())
+    kinds = {"array": [f"Item {n}." for n in range(number % 3 + 1)], "boolean": bool(number & 4)}
+    return kinds.get(schema["type"], "Because.")
+
+
 def usual_answer(call):
     """The N of `score=N` in the prompt; else an allowed verdict that the prompt alone decides."""
     if not call.schema:
         return f"Answer to: {call.prompt}"
+    if not {"score", "choice"} & call.schema["properties"].keys():
+        return json.dumps(example(call.schema, call.prompt))
     if asked := re.search(r"score=(-?\d+)", call.prompt):
         return int(asked[1])
     properties = call.schema["properties"]

@@ -227,3 +227,19 @@ def metricx(folder, gain=1.0):
     _write_json(
         folder / "config.json", {"model_type": "mt5", "tie_word_embeddings": False, **shape}
     )
+
+
+@_built_once
+def entailment(folder):
+    from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification
+
+    AutoTokenizer.from_pretrained(chat(), pad_token="<|end|>").save_pretrained(folder)
+    labels = dict(enumerate(["entailment", "neutral", "contradiction"]))
+    shape = {
+        "hidden_size": 8,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "intermediate_size": 8,
+    }
+    config = BertConfig(vocab_size=300, id2label=labels, initializer_range=1.0, **shape)
+    BertForSequenceClassification(config).save_pretrained(folder)

@@ -7,9 +7,15 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, model_validator
 
 from steelyard.compat.vertex_api.wire import numbered, one_of, refused
-from steelyard.compat.vertex_settings import Autorater, Block, computed_block, rouge_block
+from steelyard.compat.vertex_settings import (
+    PREDEFINED,
+    Autorater,
+    Block,
+    computed_block,
+    rouge_block,
+)
 from steelyard.core.batch import BASELINE, RESPONSE
-from steelyard.core.errors import JobError
+from steelyard.core.errors import JobError, alternatives
 from steelyard.core.notes import note
 from steelyard.core.settings import Settings
 from steelyard.core.template import fill, variables
@@ -94,6 +100,21 @@ class PointwiseSpec(Spec):
         }
 
 
+class PredefinedSpec(Spec):
+    """Those of Google's that one of ours defines alike. The prompts are ours."""
+
+    RESULT = PointwiseSpec.RESULT
+
+    metric_spec_name: str
+    metric_spec_parameters: Annotated[None, _NO_RUBRICS] = None
+
+    def block(self, autorater: Autorater, judge: Mapping[str, Any]) -> Block:
+        if (name := self.metric_spec_name).removesuffix("_v1") not in PREDEFINED:
+            known = alternatives(name, [f"{own}_v1" for own in PREDEFINED], "ones on offer")
+            raise JobError(f"predefined_metric_spec: '{name}' is not supported. {known}")
+        return computed_block(name) | {"name": name, "judge": autorater.sampling(pairwise=False)}
+
+
 class LlmBasedSpec(PointwiseSpec):
     judge_autorater_config: Autorater | None = None
     additional_config: Annotated[None, refused("Leave it out.")] = None
@@ -175,9 +196,7 @@ class RequestMetric(Settings):
     pairwise_metric_spec: PairwiseSpec | None = None
     llm_based_metric_spec: LlmBasedSpec | None = None
     computation_based_metric_spec: ComputationSpec | None = None
-    predefined_metric_spec: Annotated[
-        None, refused("Google does not publish their prompts. Use pointwise_metric_spec.")
-    ] = None
+    predefined_metric_spec: PredefinedSpec | None = None
     custom_code_execution_spec: Annotated[None, _RUNS_NO_CODE] = None
     aggregation_metrics: list[Annotated[str, one_of(numbered(AGGREGATIONS))]] = Field(
         [], max_length=len(AGGREGATIONS)

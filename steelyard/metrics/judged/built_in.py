@@ -6,13 +6,14 @@ from typing import Any
 
 from steelyard.core.documents import parse_document
 from steelyard.metrics.judged.pairwise import Pairwise
-from steelyard.metrics.judged.pointwise import Pointwise
+from steelyard.metrics.judged.pointwise import OfConversation, Pointwise
 from steelyard.metrics.judged.rubric import Rubric
 from steelyard.metrics.judged.safety import Flag, Harm
 
 _FOLDER = Path(__file__).parents[1] / "rubrics"
 _KINDS: dict[str, type[Rubric[Any]]] = {
     "pointwise": Pointwise,
+    "conversation": OfConversation,
     "pairwise": Pairwise,
     "harm": Harm,
     "flag": Flag,

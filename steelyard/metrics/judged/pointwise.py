@@ -11,7 +11,7 @@ from pydantic import field_validator, model_validator
 
 from steelyard.core.batch import RESPONSE
 from steelyard.core.scores import Score
-from steelyard.core.texts import for_prompt
+from steelyard.core.texts import conversation_for_prompt, for_prompt
 from steelyard.core.values import Row
 from steelyard.metrics.base import Direction, Traits
 from steelyard.metrics.judged import prompts
@@ -103,7 +103,7 @@ class Pointwise(Rubric[Rating]):
     @property
     def _source_field(self) -> str | None:
         """Set where the response is judged claim by claim."""
-        return self.short_form.claims_against if self.short_form and self._is_local else None
+        return self.short_form.claims_against if self.short_form and self.is_local else None
 
     def requests(self, row: Row) -> list[Request]:
         whole = super().requests
@@ -148,3 +148,13 @@ def _anchor(key: str) -> float:
             "For A, SAME and B, add type: pairwise."
         )
     return score
+
+
+class OfConversation(Pointwise):
+    """A score for a whole conversation, which has no one response."""
+
+    RESPONSES: ClassVar[dict[str, str]] = {}
+
+    def requests(self, row: Row) -> list[Request]:
+        shown = conversation_for_prompt("messages", row["messages"])
+        return super().requests(row | {"messages": shown})

@@ -20,7 +20,6 @@ from steelyard.metrics.judged import prompts
 from steelyard.metrics.judged.material import check_for_judge
 from steelyard.metrics.judged.prompts import paragraphs, section
 from steelyard.models.calls import Ask, LabelQuestion, Message, Reply, Request, ask_all
-from steelyard.models.providers.registry import provider_of
 
 Verdict = TypeVar("Verdict")
 
@@ -172,7 +171,7 @@ class Rubric(JudgedMetric, Generic[Verdict]):
         return dict.fromkeys(braced(self._briefing), cure)
 
     def check(self) -> None:
-        if self._is_local and not self._labels:
+        if self.is_local and not self._labels:
             raise JobError(
                 f"The local judge weighs a few fixed answers, and '{self.name}' has none. Give it "
                 "a short scale of whole numbers, such as scale: [1, 5], or use a hosted judge."
@@ -193,16 +192,20 @@ class Rubric(JudgedMetric, Generic[Verdict]):
     def requests(self, row: Row) -> list[Request]:
         """One for each sample."""
         messages = self._row_messages(row)
-        if self._is_local:
+        if self.is_local:
             # It gives probabilities, which a second sample would only repeat.
-            question = LabelQuestion(self._short_prompt(row), self._labels)
+            question = LabelQuestion(
+                self._short_prompt(row), self._labels, self._premise_and_claim(row)
+            )
             return [Request(messages, self._schema, question)]
         samples = self.judge.samples if self.judge else 1
         return [Request(messages, self._schema, sample=sample) for sample in range(samples)]
 
-    @property
-    def _is_local(self) -> bool:
-        return self.judge is not None and provider_of(self.judge).is_local_model
+    def _premise_and_claim(self, row: Row) -> tuple[str, str] | None:
+        source = self.short_form and self.short_form.claims_against
+        if not source or set(self._labels) != {"yes", "no"}:
+            return None
+        return for_prompt(row[source], source), for_prompt(row[RESPONSE], RESPONSE)
 
     def _row_messages(self, row: Row) -> tuple[Message, ...]:
         return self._messages(_texts(row))

@@ -15,7 +15,7 @@ from steelyard.core.errors import RunError, SteelyardError
 from steelyard.core.model_settings import Model
 from steelyard.core.notes import note
 from steelyard.models.calls import Reply, Request
-from steelyard.models.local_models import language_model, weights
+from steelyard.models.local_models import entailment, language_model, weights
 from steelyard.models.providers.base import Provider
 
 DEFAULT_MODEL = "google/flan-t5-base"
@@ -73,7 +73,7 @@ class LocalProvider(Provider):
     extra = "local"
     judge_temperature = None
     is_hosted, is_local_model = False, True
-    max_concurrency = 2
+    max_concurrency = 32  # An entailment model takes those that wait as one batch.
 
     @classmethod
     def fill_settings(cls, settings: dict[str, Any], folder: str) -> None:
@@ -89,12 +89,16 @@ class LocalProvider(Provider):
 
     def __init__(self, model: Model) -> None:
         self._name = model.model or DEFAULT_MODEL
-        self._model: language_model.LanguageModel | None = None
+        self._model: language_model.LanguageModel | entailment.EntailmentModel | None = None
+        self._waiting_pairs: dict[tuple[str, str], None] = {}
+        self._weighed: dict[tuple[str, str], Reply] = {}
         self._broken: SteelyardError | None = None
 
     async def complete(self, request: Request, max_output_tokens: int | None) -> Reply:
         thread = _model_thread()
         abandoned = threading.Event()
+        if pair := request.label_question.pair if request.label_question else None:
+            self._waiting_pairs[pair] = None
 
         def stop() -> bool:
             return abandoned.is_set() or thread.exiting.is_set()
@@ -105,7 +109,9 @@ class LocalProvider(Provider):
                 started = time.perf_counter()
                 if stop():  # Loading may have taken minutes.
                     raise RunError("The call was cancelled.")
-                if request.label_question:
+                if isinstance(model, entailment.EntailmentModel):
+                    reply = self._weigh_in_a_batch(model, pair)
+                elif request.label_question:
                     reply = model.weigh(request.label_question)
                 else:
                     reply = model.write(
@@ -117,14 +123,43 @@ class LocalProvider(Provider):
             return await asyncio.wrap_future(thread.submit(call))
         finally:
             abandoned.set()
+            if pair:
+                self._waiting_pairs.pop(pair, None)
+                self._weighed.pop(pair, None)
 
-    def _load(self, thread: _ModelThread) -> language_model.LanguageModel:
+    def _weigh_in_a_batch(
+        self, model: entailment.EntailmentModel, pair: tuple[str, str] | None
+    ) -> Reply:
+        if pair is None:
+            raise RunError(
+                f"{self._name} only says whether a claim follows from a text, so it can judge "
+                "groundedness, faithfulness and context_recall. Give other metrics another judge."
+            )
+        if (reply := self._weighed.get(pair)) is None:
+            pairs = [
+                pair,
+                *(
+                    own
+                    for own in list(self._waiting_pairs)
+                    if own != pair and own not in self._weighed
+                ),
+            ]
+            reply, *others = model.weigh(pairs)
+            self._weighed.update(zip(pairs[1:], others, strict=True))
+        return reply
+
+    def _load(
+        self, thread: _ModelThread
+    ) -> language_model.LanguageModel | entailment.EntailmentModel:
         if self._broken:  # Otherwise each waiting call would try the download again.
             raise type(self._broken)(str(self._broken))
         try:
             folder = weights.locate(self._name, weights.CONFIG, weights.VOCABULARY, weights.WEIGHTS)
             with thread.in_torch:
-                self._model = language_model.load(self._name, folder)
+                if entailment.is_classifier(self._name, folder):
+                    self._model = entailment.load(self._name, folder)
+                else:
+                    self._model = language_model.load(self._name, folder)
         except SteelyardError as error:
             self._broken = error
             raise

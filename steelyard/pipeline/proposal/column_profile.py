@@ -7,6 +7,7 @@ from typing import Any, Self
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.conversation.views import TURNS
 from steelyard.core.errors import JobError, alternatives
+from steelyard.core.filters import as_float
 from steelyard.core.job import Dataset
 from steelyard.core.scores import RowError
 from steelyard.core.texts import turns_of
@@ -17,20 +18,25 @@ from steelyard.metrics.agents.trajectory import PREDICTED, REFERENCE
 
 # Likeliest first. Beside a `prediction`, an `answer` is the right answer, so it stands in both.
 _OTHER_NAMES = {
-    RESPONSE: "prediction model_response model_output generated_text generation completion output "
-    "candidate hypothesis mt answer translation summary 応答 出力 予測 回答 訳文 要約",
+    RESPONSE: "prediction actual_output model_response model_output generated_text generation "
+    "completion output candidate hypothesis mt answer translation summary "
+    "応答 出力 予測 回答 訳文 要約",
     "reference": "references ground_truth groundtruth ground_truths truth gold gold_answer "
     "golden_answer correct_answer true_answer ideal expected expected_output expected_answer "
     "expected_response reference_answer target ref answers answer translation summary "
     "正解 模範解答 参照 参照訳 回答",
     "prompt": "question query instruction user_input input 質問 指示 プロンプト 入力",
-    "context": "contexts retrieved_contexts passage passages documents document article "
-    "文脈 コンテキスト 本文",
+    "context": "contexts retrieved_contexts retrieval_context passage passages "
+    "documents document article 文脈 コンテキスト 本文",
     "source": "src source_text 原文",
     "history": "chat_history conversation_history 履歴 会話履歴",
     BASELINE: "baseline_response baseline",
     PREDICTED: "trajectory",
     REFERENCE: "expected_trajectory",
+    "retrieved_ids": "retrieved_context_ids",
+    "relevant_ids": "reference_context_ids qrels",
+    "criteria": "rubrics 採点基準",
+    "messages": "",
 }
 FIELDS = tuple(_OTHER_NAMES)
 _NAMES = {field: (field, *others.split()) for field, others in _OTHER_NAMES.items()}
@@ -89,6 +95,8 @@ class ColumnProfile:
             for column in self._named(_LABEL_NAMES):
                 if column not in mapping.values() and self.are_labels(mapping[RESPONSE], column):
                     mapping.setdefault("reference", column)
+        if self.use_tools(mapping.get("messages", "")):
+            mapping.setdefault(PREDICTED, mapping["messages"])
         return {field: mapping[field] for field in FIELDS if field in mapping}
 
     def slices(self, mapping: Mapping[str, str]) -> list[str]:
@@ -111,6 +119,15 @@ class ColumnProfile:
         given = [as_label(value).strip().casefold() for value in self.filled(responses)]
         return 2 * sum(label in labels for label in given) > len(given)
 
+    def are_numbers(self, column: str) -> bool:
+        values = self.filled(column)
+        return bool(values) and all(as_float(value) is not None for value in values)
+
+    def use_tools(self, column: str) -> bool:
+        """Whether a column holds conversations in which tools were called."""
+        conversations = (turns_of("", own) for own in self.filled(column) if _holds_messages(own))
+        return any(turn.calls for turns in conversations for turn in turns or ())
+
     def are_tool_calls(self, column: str) -> bool:
         values = self.filled(column)
         return 2 * sum(map(_is_tool_call, values)) > len(values)
@@ -129,7 +146,7 @@ class ColumnProfile:
         # A `source` with a few short values says where a row came from.
         if field == "source" and self._groups(column):
             return False
-        return bool(self.filled(column))
+        return self.use_tools(column) if field == "messages" else bool(self.filled(column))
 
     def _groups(self, column: str) -> set[str]:
         """A column's values, if they are few, short and repeated."""

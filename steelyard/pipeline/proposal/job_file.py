@@ -15,7 +15,7 @@ from steelyard.pipeline.proposal.scenarios import SCENARIOS
 _BARE = re.compile(r"[^\W\d_][\w./*-]*")
 _KEYWORDS = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 _MOST_COLUMNS_LISTED = 30
-_USUAL_LENGTHS = (0, 1000)  # Of the metrics proposed, only response_length has no scale.
+_USUAL_LENGTHS = (0, 1000)  # For a metric without a scale, such as response_length.
 
 
 @dataclass(frozen=True)

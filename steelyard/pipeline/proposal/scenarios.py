@@ -21,13 +21,22 @@ class Scenario(NamedTuple):
 
 
 _ANSWERS = ("exact_match", "f1", "rouge_l_sum")
+_RANKS = ("retrieval_recall", "retrieval_mrr", "retrieval_ndcg")
 _STEPS = ("exact_match", "in_order_match", "any_order_match", "precision", "recall")
 
 SCENARIOS = {
     "agent": Scenario(
         "an agent's tool calls, against the expected ones",
         (PREDICTED, REFERENCE),
-        tuple(f"trajectory_{name}" for name in _STEPS),
+        (*(f"trajectory_{name}" for name in _STEPS), "task_completion"),
+    ),
+    "conversation": Scenario(
+        "whether an agent did its job",
+        ("messages",),
+        ("turn_count", "tool_call_count", "task_completion", "tool_use_quality"),
+    ),
+    "criteria": Scenario(
+        "responses against each row's criteria", (RESPONSE, "criteria"), ("criteria",)
     ),
     "tools": Scenario(
         "a model's tool call, against the expected one",
@@ -58,7 +67,13 @@ SCENARIOS = {
     "rag": Scenario(
         "answers from retrieved passages",
         (RESPONSE, "context"),
-        (*_ANSWERS, "groundedness", "relevance"),
+        (*_ANSWERS, *_RANKS, "groundedness", "relevance", "faithfulness", "context_recall"),
+    ),
+    "retrieval": Scenario(
+        "a search, against the relevant ids", ("retrieved_ids", "relevant_ids"), _RANKS
+    ),
+    "numbers": Scenario(
+        "numeric answers against the right ones", (RESPONSE, "reference"), ("numeric_match",)
     ),
     "qa": Scenario(
         "answers against references", (RESPONSE, "reference"), (*_ANSWERS, "similarity")
@@ -80,6 +95,7 @@ def likeliest(profile: ColumnProfile, mapping: Mapping[str, str]) -> str:
     signs = {
         "tools": profile.are_tool_calls(reference),
         "classification": profile.are_labels(response, reference),
+        "numbers": profile.are_numbers(reference),
         "translation": "source" in mapping,
         "summarization": "prompt" not in mapping,
     }

@@ -7,6 +7,7 @@ from steelyard.core.notes import note
 from steelyard.core.scores import FailureKind
 from steelyard.metrics.base import Metric, Traits
 from steelyard.metrics.checks.classification import Classification
+from steelyard.results.aggregation import trials
 from steelyard.results.aggregation.labels import MACRO_STATISTICS, Place
 from steelyard.results.aggregation.slicing import OVERALL, note_lookalike_slices
 from steelyard.results.aggregation.tally import PAIR_RATES, MetricDetails, Tally
@@ -22,7 +23,7 @@ _ALL_ROWS = (OVERALL, OVERALL)
 
 def summarize(tally: Tally, metrics: Sequence[Metric]) -> Summary:
     """`rows`, `metrics` and `slices`, and `generation` if the job generates."""
-    described = [(m, m.traits, tally.details.get(m.name, MetricDetails())) for m in metrics]
+    described = [(m, m.summarized, tally.details.get(m.name, MetricDetails())) for m in metrics]
 
     def of(group: Group, place: Place) -> Summary:
         rows = group.counts(()).get("rows", 0)
@@ -59,7 +60,8 @@ def other_statistics(traits: Traits) -> list[str]:
         "classification": ["accuracy", *MACRO_STATISTICS],
         "defect": ["defects", "filtered"],
     }
-    return by_kind.get(traits.kind, []) + other_means(traits)
+    passes = [f"{kind}_{k}" for kind in trials.KINDS for k in traits.pass_at]
+    return by_kind.get(traits.kind, []) + other_means(traits) + passes
 
 
 def _spread(group: Group, key: Key, scale: Scale) -> Summary:
@@ -113,6 +115,8 @@ def _metric(
         summary["defect_rate_bounds"] = _bounds(group, (name, "defect_rate"), rows, (0, 1))
         summary["filtered"] = summary["failures"].get(FailureKind.FILTERED, 0)
         summary["threshold"] = traits.defect_at if traits.threshold is None else traits.threshold
+    if traits.pass_at:
+        summary |= trials.summary(group, name, traits.pass_at, may_note=place == _ALL_ROWS)
     for value in details.value_names:
         key = (name, "values", value)
         named = _outcomes(group, key, rows) | _spread(group, key, None)

@@ -15,6 +15,7 @@ from steelyard.core.errors import JobError, RunError
 from steelyard.core.notes import Note, merged
 from steelyard.core.scores import Scores
 from steelyard.metrics.base import Direction, Traits
+from steelyard.results.aggregation import trials
 from steelyard.results.aggregation.labels import LabelCounts
 from steelyard.results.aggregation.slicing import (
     SliceBreakdowns,
@@ -27,6 +28,7 @@ from steelyard.stats.exact import Floats
 FORMAT = 1
 MAX_NAMED_VALUES = 100
 WORST_ROWS = 20
+_PRIME = 2**31 - 1
 LONGEST_EXAMPLE = 500
 
 PAIR_RATES = {"candidate_win_rate": "CANDIDATE", "baseline_win_rate": "BASELINE", "tie_rate": "TIE"}
@@ -50,6 +52,15 @@ class WorstRow(NamedTuple):
     def part(self) -> Part:
         return Part(self.chunk, self.batch)
 
+    def order(self) -> tuple[float, int]:
+        return self.oriented_value, tie_break(self.chunk, self.batch, self.row)
+
+
+def tie_break(chunk: Any, batch: Any, row: Any) -> Any:
+    """A number that scatters equal scores over the whole run. It takes arrays too."""
+    mixed = (chunk * 1_000_003 + batch * 8191 + row + 1) % _PRIME
+    return (mixed * 48_271 % _PRIME) ** 2 % _PRIME
+
 
 @dataclass
 class MetricDetails:
@@ -64,7 +75,7 @@ class MetricDetails:
     def merge(self, other: "MetricDetails") -> None:
         for kind, message in other.examples.items():
             self.examples[kind] = min(message, self.examples.get(kind, message))
-        self.worst = sorted(self.worst + other.worst)[:WORST_ROWS]
+        self.worst = sorted(self.worst + other.worst, key=WorstRow.order)[:WORST_ROWS]
         self.value_names = sorted({*self.value_names, *other.value_names})
         self.labels.merge(other.labels)
 
@@ -98,7 +109,7 @@ class Tally:
         for own in groups.values():
             own.add_counts((), {"rows": np.ones(len(batch), np.int64)})
         for name, scores in batch.scores.items():
-            tally.details[name] = _count(name, scores, traits[name], groups, batch.part)
+            tally.details[name] = _count(name, scores, traits[name], groups, batch)
         tally.rows, tally.sliced = len(batch), SliceBreakdowns.of(groups)
         return tally
 
@@ -143,9 +154,11 @@ def oriented(values: Floats, direction: Direction) -> Floats:
 
 
 def _count(
-    name: str, scores: Scores, traits: Traits, groups: Mapping[str, Groups], part: Part
+    name: str, scores: Scores, traits: Traits, groups: Mapping[str, Groups], batch: Batch
 ) -> MetricDetails:
-    details = MetricDetails(worst=worst_of_batch(oriented(scores.values, traits.direction), part))
+    details = MetricDetails(
+        worst=worst_of_batch(oriented(scores.values, traits.direction), batch.part)
+    )
     failed = defaultdict(list)
     for index, failure in scores.failures.items():
         failed[failure.kind.value].append(index)
@@ -159,6 +172,9 @@ def _count(
     main = Series(scores.values)
     spread = {(name,): main} | {(name, "values", key): Series(own) for key, own in named.items()}
     means = {(name, key): Series(own) for key, own in other_values(scores, traits).items()}
+    if traits.pass_at:
+        of_trials = trials.series(scores.values, traits, batch.rules.repeats)
+        means |= {(name, key): Series(own) for key, own in of_trials.items()}
     for own in groups.values():
         if scores.skipped:
             skipped = np.bincount(list(scores.skipped), minlength=len(scores.values))
@@ -180,9 +196,11 @@ def worst_of_batch(values: Floats, part: Part) -> list[WorstRow]:
     last = min(WORST_ROWS, len(values)) - 1
     # NaN sorts last, so it is the limit only where every scored row is wanted.
     limit = np.nan_to_num(np.partition(values, last)[last], nan=np.inf)
-    rows = [*np.flatnonzero(values < limit), *np.flatnonzero(values == limit)[:WORST_ROWS]]
+    ties = np.flatnonzero(values == limit)
+    ties = ties[tie_break(part.chunk, part.index, ties).argsort()[:WORST_ROWS]]
+    rows = [*np.flatnonzero(values < limit), *ties]
     found = (WorstRow(float(values[row]), part.chunk, part.index, int(row)) for row in rows)
-    return sorted(found)[:WORST_ROWS]
+    return sorted(found, key=WorstRow.order)[:WORST_ROWS]
 
 
 def other_values(scores: Scores, traits: Traits) -> dict[str, Floats]:

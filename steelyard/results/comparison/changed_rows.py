@@ -1,5 +1,6 @@
 """The rows of a comparison that are worth reading: those that moved most, and those lost."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from steelyard.core.values import Row
 from steelyard.results.comparison.pairing import ROLES, ComparedRun, PairedRows
-from steelyard.results.excerpts import excerpt
+from steelyard.results.excerpts import around_differences, excerpt
 from steelyard.results.stored.run import RowAddress
 from steelyard.stats.exact import Floats
 
@@ -49,5 +50,12 @@ class ChangedRows:
             for (metric, kind), changes in self._kept.items():
                 for change, entry in zip(changes, listed[metric][kind], strict=True):
                     row = rows[getattr(change, role)]
-                    entry |= {"id": row["id"], role: excerpt(run.record, names[metric], row)}
+                    entry |= {
+                        "id": row["id"],
+                        role: excerpt(run.record, names[metric], row, sys.maxsize),
+                    }
+        for entry in (
+            entry for kinds in listed.values() for own in kinds.values() for entry in own
+        ):
+            around_differences(entry["baseline"], entry["candidate"])
         return listed

@@ -31,7 +31,7 @@ def compare_runs(
         ComparedRun.open(candidate, variants and variants[1]),
     )
     measures: list[Measure] = []
-    for name in _comparable(before, after, metrics):
+    for name in comparable_metrics(before, after, metrics):
         old, new = (own.run.summary["metrics"][own.names[name]].get("values", {}) for own in runs)
         record = after.run.record.metrics[after.names[name]]
         measures += measures_of(name, record, [*(new | old)])
@@ -85,7 +85,7 @@ def _assumptions(measures: Sequence[Measure]) -> Iterator[str]:
         yield f"No verdict on {', '.join(unjudged)}: the metric's `direction` does not name them."
 
 
-def _comparable(before: ComparedRun, after: ComparedRun, wanted: Sequence[str]) -> list[str]:
+def comparable_metrics(before: ComparedRun, after: ComparedRun, wanted: Sequence[str]) -> list[str]:
     shared = [name for name in after.names if name in before.names]
     if not shared:
         raise JobError(

@@ -22,6 +22,7 @@ from steelyard.results.aggregation import slicing
 from steelyard.results.comparison.measures import Measure, corpus_counts
 from steelyard.results.display import without_variant
 from steelyard.results.stored.database import temporary_database
+from steelyard.results.stored.rows import Needs
 from steelyard.results.stored.run import RowAddress, StoredRun, input_batch
 from steelyard.stats.breakdown import Groups
 from steelyard.stats.exact import Floats, Integers
@@ -73,6 +74,22 @@ class PairedRows(NamedTuple):
     groups: dict[str, Groups]
 
 
+def check_pairable(*runs: StoredRun) -> bool:
+    """Refuse runs whose ids may mean different rows. Gives whether they read the same input."""
+    one, other = (
+        {file.name: (file.size, file.version) for file in run.record.inputs} for run in runs
+    )
+    for run in runs:
+        if run.record.id_column is None and one != other:
+            raise JobError(
+                f"{run.folder.root} knows its rows only by position, and the two runs read "
+                "different input, so their rows may not line up. Give each row an `id`, or "
+                "name a column that identifies it in dataset.id, and run them again. For "
+                "runs on different rows, add --unpaired."
+            )
+    return one == other
+
+
 class Pairing:
     """Iterates over every id of either run, once, as `PairedRows`."""
 
@@ -98,19 +115,10 @@ class Pairing:
                 ("slices", "i4", (len(slices),)),
             ]
         )
-        old, new = records = [own.run.record for own in runs]
+        old, new = [own.run.record for own in runs]
         self.cluster = new.cluster or old.cluster
         self._cluster_role = "candidate" if new.cluster else "baseline"
-        files = [{file.name: (file.size, file.version) for file in own.inputs} for own in records]
-        self._same_input = files[0] == files[1]
-        for run, _, _ in runs:
-            if run.record.id_column is None and not self._same_input:
-                raise JobError(
-                    f"{run.folder.root} knows its rows only by position, and the two runs read "
-                    "different input, so their rows may not line up. Give each row an `id`, or "
-                    "name a column that identifies it in dataset.id, and run them again. For "
-                    "runs on different rows, add --unpaired."
-                )
+        self._same_input = check_pairable(runs[0].run, runs[1].run)
 
     def __iter__(self) -> Iterator[PairedRows]:
         with temporary_database() as (db, folder):
@@ -130,7 +138,7 @@ class Pairing:
         """Write a run's records to a file and its ids to a table, both named by its role."""
         run, id_path = self._runs[role].run, folder / "ids.jsonl"
         with (folder / role).open("wb") as records, id_path.open("wb") as ids:
-            for part, rows in enumerate(run.rows_by_part()):
+            for part, rows in enumerate(run.rows_by_part(self._needs(role))):
                 ids.write(msgspec.json.Encoder().encode_lines(self._ids(run, rows)))
                 records.write(self._records(role, part, rows).tobytes())
             # `ABSENT`, as an index, finds this last record.
@@ -149,6 +157,13 @@ class Pairing:
                 f"'{as_label(run.rows_at([address])[address]['id'])}', so its rows cannot be "
                 "paired. Set dataset.id to a column that differs in every row."
             )
+
+    def _needs(self, role: str) -> Needs:
+        run, _, names = self._runs[role]
+        has_odd_ids = run.record.id_column and not self._same_input
+        reads_input = self._corpus or self._labels or self.cluster or has_odd_ids
+        sections = ("id", "input", "generated") if reads_input else ("id",)
+        return Needs(frozenset(sections), frozenset(names[own.metric] for own in self._measures))
 
     def _ids(self, run: StoredRun, rows: list[Row]) -> Sequence[str | None]:
         """The ids as text, so that 7 meets "7". None meets nothing."""

@@ -7,6 +7,7 @@ from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.metrics.base import Direction, Traits
 from steelyard.results.aggregation.slicing import SliceKey
 from steelyard.results.aggregation.summary import QUANTILES, other_means, other_statistics
+from steelyard.results.aggregation.trials import KINDS
 from steelyard.stats.intervals import Interval
 
 COUNTS_OF_ROWS = ("scored", "generated", "failed", "failure_rate")
@@ -86,6 +87,8 @@ def statistics(target: Target, traits: Mapping[str, Traits]) -> list[str]:
 
 def direction_of(statistic: str, of_scores: Direction) -> Direction | None:
     """Which way a statistic is better, or None if neither is."""
+    if statistic.startswith(KINDS):
+        return "higher"
     for suffix in ("_low", "_high", "_ci", "_bounds"):
         statistic = statistic.removesuffix(suffix)
     return _FIXED_DIRECTIONS.get(statistic, of_scores)
@@ -117,4 +120,5 @@ def _figures(summary: Mapping[str, Any], target: Target) -> dict[str, Any]:
         own = summary.get("generation", {}).get(target.metric.rpartition("/")[0] or RESPONSE)
         return {"scored": own["generated"], **own, **own["latency"]} if own else {}
     own = summary.get("metrics", {}).get(target.metric, {})
+    own = own | {f"{kind}_{k}": value for kind in KINDS for k, value in own.get(kind, {}).items()}
     return dict(own if target.value is None else own.get("values", {}).get(target.value, {}))

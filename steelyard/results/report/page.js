@@ -10,18 +10,17 @@ function makeSearchable(section) {
   const tabs = all(".tabs button", section);
   const lists = all(".cases", section);
   const rows = lists.map((list) => all("details", list).map((row) => {
-    const parts = all(".tag, .id, .texts p, .facts b", row);
+    const parts = all(".tag, .id, .texts p, .verdicts bdi, .facts b", row);
     return { row, text: folded(parts.map((part) => part.textContent).join("\n")) };
   }));
   let chosen = 0;
 
-  function show(mayMove) {
+  function show() {
     const words = folded(input.value).split(/\s+/);
     const counts = rows.map((own) => {
       for (const { row, text } of own) row.hidden = !words.every((word) => text.includes(word));
       return own.filter(({ row }) => !row.hidden).length;
     });
-    if (mayMove && !counts[chosen] && counts.some(Boolean)) chosen = counts.findIndex(Boolean);
     tabs.forEach((tab, index) => {
       tab.setAttribute("aria-pressed", index === chosen);
       tab.lastElementChild.textContent = counts[index];
@@ -30,14 +29,16 @@ function makeSearchable(section) {
     section.querySelector("#no-match").hidden = counts[chosen] > 0;
   }
 
-  input.addEventListener("input", () => show(true));
+  // While an input method composes, the box holds a reading, not yet the word.
+  input.addEventListener("input", (event) => event.isComposing || show());
+  input.addEventListener("compositionend", show);
   tabs.forEach((tab, index) => tab.addEventListener("click", () => {
     chosen = index;
-    show(false);
+    show();
   }));
   section.classList.add("searchable");
   section.querySelector(".finder").hidden = false;
-  show(false);
+  show();
 }
 
 function makeSortable(table) {
@@ -57,5 +58,6 @@ function makeSortable(table) {
   });
 }
 
+addEventListener("beforeprint", () => all(".cases details").forEach((row) => { row.open = true; }));
 all("#rows").forEach(makeSearchable);
 all(".sortable").forEach(makeSortable);

@@ -4,7 +4,7 @@ import base64
 import functools
 import hashlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +13,7 @@ from markupsafe import Markup
 from steelyard.core.errors import JobError
 from steelyard.core.values import as_label
 from steelyard.results.aggregation.tally import WORST_ROWS
-from steelyard.results.display import counted, interval, number, p_value, percent, shortened
+from steelyard.results.display import counted, interval, number, p_value, percent, score, shortened
 from steelyard.results.excerpts import LONGEST_TEXT
 from steelyard.storage.location import Location
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 MOST_BYTES = 2_000_000
+LONGEST_SHOWN = 30_000
 
 _HERE = Path(__file__).parent
 _KANA = re.compile("[\u3041-\u30ff\uff66-\uff9f]")
@@ -40,6 +41,8 @@ class PageLimits(NamedTuple):
 
 
 _LIMITS_TO_TRY = [
+    PageLimits(WORST_ROWS, LONGEST_SHOWN, 100),
+    PageLimits(WORST_ROWS, 6000, 100),
     PageLimits(WORST_ROWS, LONGEST_TEXT, 100),
     PageLimits(WORST_ROWS, 800, 50),
     PageLimits(10, 400, 25),
@@ -59,15 +62,19 @@ def page_location(uri: str, flag: str) -> Location:
 def render(template: str, content: Callable[[PageLimits], Mapping[str, Any]]) -> bytes:
     """The fullest page within `MOST_BYTES`, or else the barest."""
     for limits in _LIMITS_TO_TRY:
-        text = _environment().get_template(template).render(content(limits), limits=limits)
-        page = _HIDDEN.sub(lambda match: ascii(match[0])[1:-1], text).encode()
+        text = environment().get_template(template).render(content(limits), limits=limits)
+        page = encoded(text)
         if len(page) <= MOST_BYTES:
             break
     return page
 
 
+def encoded(page: str) -> bytes:
+    return _HIDDEN.sub(lambda match: ascii(match[0])[1:-1], page).encode()
+
+
 @functools.cache
-def _environment() -> "Environment":
+def environment() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(
@@ -82,7 +89,7 @@ def _environment() -> "Environment":
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.globals |= {"style": Markup(style), "script": Markup(script), "digest": digest}
     shared = (as_label, counted, interval, number, p_value, percent, shortened)
-    filters = (*shared, language, minute, score, thousands)
+    filters = (*shared, language, cut_text, minute, score, thousands)
     environment.filters |= {function.__name__: function for function in filters}
     return environment
 
@@ -92,13 +99,16 @@ def language(text: str) -> str:
     return "ja" if _KANA.search(text) else ""
 
 
+def cut_text(pieces: Sequence[tuple[str, bool]], longest: int) -> Iterator[tuple[str, bool]]:
+    """A text's pieces, up to so many characters."""
+    for text, is_marked in pieces:
+        yield shortened(text, longest), is_marked
+        if (longest := longest - len(text)) < 0:
+            return
+
+
 def minute(created: str) -> str:
     return f"{created[:16].replace('T', ' ')} UTC"
-
-
-def score(value: float | None) -> str:
-    """Format a score as `number` does, without zeros at the end."""
-    return re.sub(r"\.0*$|(\.\d*[1-9])0+$", r"\1", number(value))
 
 
 def thousands(count: int) -> str:

@@ -15,15 +15,17 @@ from steelyard.results.display import (
     interval,
     largest_slices,
     number,
+    pass_rates,
     percent,
+    score,
     without_variant,
 )
-from steelyard.results.report.listed_rows import listed_score
-from steelyard.results.report.page import PageLimits, render, score
+from steelyard.results.labels.store import saved_calibrations
+from steelyard.results.report.page import PageLimits, render
 from steelyard.results.report.plots import Axis, Bar, bars
+from steelyard.results.report.row_lists import RowLists
 from steelyard.results.stored.record import RunRecord
 from steelyard.results.stored.run import StoredRun
-from steelyard.results.stored.worst_rows import worst_rows
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import RunFolder
 
@@ -76,6 +78,7 @@ class Panel(NamedTuple):
     others: list[Figure]
     bars: list[Bar]
     caveat: str | None
+    winner: str | None
 
 
 class Card(NamedTuple):
@@ -94,40 +97,51 @@ class SliceTable(NamedTuple):
     lines: list[tuple[str, int, list[tuple[Figure, int]]]]
     """Each value shown, its rows, and each metric's figure and failed rows."""
     axes: list[Axis]
+    failing: set[str]
 
 
 def _page(run: StoredRun, tally: Tally | None = None) -> bytes:
+    lists = RowLists(run, tally)
+    listed = lists.all()
+
+    def content(limits: PageLimits) -> dict[str, Any]:
+        cases = [own._replace(rows=own.rows[: limits.rows]) for own in listed if limits.rows]
+        return overview(run, limits) | {"cases": cases, "failed_rows": lists.failed_rows}
+
+    return render("run.html", content)
+
+
+def overview(run: StoredRun, limits: PageLimits) -> dict[str, Any]:
+    """What overview.html shows of a run, for the report and the app."""
     summary: Summary = dict(run.summary)
-    record = run.record
-    cards = _cards(summary, record)
+    cards = _cards(summary, run.record)
     panels = [panel for card in cards for panel in card.panels]
-    rows = worst_rows(run, tally)
     gates = sorted(summary.get("gates", []), key=lambda gate: gate["passed"])
-    failing = {gate["metric"] for gate in gates if not gate["passed"]}
-    names = sorted((panel.name for panel in panels), key=lambda name: name not in failing)
-    cases = {name: [listed_score(record, name, row) for row in rows[name]] for name in names}
-    fixed = {
+    failing = [gate["slice"] for gate in gates if gate["slice"] and not gate["passed"]]
+    return {
         "id": run.folder.id,
-        "record": record,
+        "record": run.record,
         "summary": summary,
-        "title": findings.STATUS_TITLES[summary["status"]],
+        "title": findings.status_title(summary),
         "reason": _reason(summary),
+        "sampled": findings.sampling_line(summary),
         "gates": gates,
         "cards": cards,
         "panels": panels,
-        "causes": findings.failure_causes(summary),
+        "causes": findings.causes_by_metric(summary),
+        "calibrations": saved_calibrations(run),
+        "slices": [
+            _slice_table(
+                column,
+                values,
+                cards,
+                limits,
+                {at["value"] for at in failing if at["column"] == column},
+            )
+            for column, values in summary["slices"].items()
+            if panels and limits.lines
+        ],
     }
-
-    def content(limits: PageLimits) -> dict[str, Any]:
-        slices = summary["slices"].items() if panels and limits.lines else ()
-        return fixed | {
-            "slices": [_slice_table(column, values, cards, limits) for column, values in slices],
-            "cases": {
-                name: own[: limits.rows] for name, own in cases.items() if own[: limits.rows]
-            },
-        }
-
-    return render("run.html", content)
 
 
 def _reason(summary: Summary) -> str:
@@ -138,12 +152,20 @@ def _reason(summary: Summary) -> str:
         count, verb = (failed, "failed") if failed else (len(gates), "passed")
         words = f"{count:,} of {counted(len(gates), 'gate')} {verb}."
     measured = summary.get("generation", {}) | summary["metrics"]
-    name = max(measured, key=lambda name: measured[name]["failed"], default=None)
+    shares = {
+        name: own["failed"] / max(summary["rows"] - own.get("skipped", 0), 1)
+        for name, own in measured.items()
+    }
+    name = max(shares, key=shares.__getitem__, default=None)
     if name is None or not (rows := measured[name]["failed"]):
         return f"{words} No row failed."
-    share = percent(rows / summary["rows"])
+    share = percent(shares[name])
     if summary["status"] == "too_many_failures":
-        return f"{name} failed on {share} of the rows, more than the job allows. {words}"
+        cause = max(measured[name]["failures"], key=measured[name]["failures"].get)
+        return (
+            f"{name} failed on {share} of the rows, more than the job allows. "
+            f"The commonest cause is {cause}. {words}"
+        )
     return f"{words} {name} failed on {counted(rows, 'row')} ({share}), which the job allows."
 
 
@@ -177,16 +199,27 @@ def _panel(name: str, metric: Summary, axis: Axis) -> Panel:
     others += [
         _figure(own, "mean")._replace(title=key) for key, own in metric.get("values", {}).items()
     ]
+    others += [Figure(title, value, None, True) for title, value in pass_rates(metric)]
     drawn = bars(metric["distribution"], axis) if metric["distribution"] else []
     return Panel(
-        name, metric, _figure(metric, main), others, drawn, findings.failure_caveat(metric)
+        name,
+        metric,
+        _figure(metric, main),
+        others,
+        drawn,
+        findings.failure_caveat(metric),
+        findings.pair_winner(metric),
     )
 
 
 def _slice_table(
-    column: str, values: Mapping[str, Summary], cards: Sequence[Card], limits: PageLimits
+    column: str,
+    values: Mapping[str, Summary],
+    cards: Sequence[Card],
+    limits: PageLimits,
+    failing: set[str],
 ) -> SliceTable:
-    shown = largest_slices(values, limits.lines)
+    shown = largest_slices(values, limits.lines, failing)
     cells: dict[str, list[tuple[Figure, int]]] = {value: [] for value in shown}
     axes = []
     for card in cards:
@@ -199,4 +232,4 @@ def _slice_table(
         marks = (mark for own in figures for mark in (own.value, *(own.ends or ())))
         axes += [Axis.around(marks)] * len(card.panels)
     lines = [(value, own["rows"], cells[value]) for value, own in shown.items()]
-    return SliceTable(column, len(values), lines, axes)
+    return SliceTable(column, len(values), lines, axes, failing)

@@ -13,21 +13,28 @@ _SECTIONS = ("id", "input", "generated", "scores")
 _FIRST_TO_NAME = ("scores", "id", "generated", "input")
 
 
-def flat_columns(rows: Iterable[dict[str, Any]], metrics: Sequence[str]) -> dict[str, list[Any]]:
-    """Rows as columns. A clashing name becomes `input.<name>` or `generated.<name>`."""
-    columns: dict[tuple[str, str], list[Any]] = {("id", "id"): []}
-    columns |= {("scores", name): [] for name in metrics}
-    count = 0
-    for count, row in enumerate(rows, 1):
-        for key, value in _cells(row):
-            column = columns.setdefault(key, [])
-            column.extend([None] * (count - 1 - len(column)))
-            column[count - 1 :] = [value]
-    for column in columns.values():
-        column.extend([None] * (count - len(column)))
-    if _repeats_ids(columns.get(("input", "id")), columns["id", "id"]):
-        del columns["input", "id"]
+Key = tuple[str, str]
+"""A section of an output row, and a name in it."""
 
+
+def flat_columns(rows: Iterable[dict[str, Any]], metrics: Sequence[str]) -> dict[str, list[Any]]:
+    """Rows as columns."""
+    rows = list(rows)
+    flat = [dict(cells(row)) for row in rows]
+    return {
+        name: [own.get(key) for own in flat] for key, name in column_names(rows, metrics).items()
+    }
+
+
+def column_names(rows: Iterable[dict[str, Any]], metrics: Sequence[str]) -> dict[Key, str]:
+    """The columns in their order. A clashing name becomes `input.<name>` or `generated.<name>`."""
+    columns = dict.fromkeys([("id", "id"), *(("scores", name) for name in metrics)])
+    has_other_ids = False
+    for row in rows:
+        columns.update(dict.fromkeys(key for key, _ in cells(row)))
+        has_other_ids |= (row.get("input") or {}).get("id") not in (None, row["id"])
+    if not has_other_ids:
+        columns.pop(("input", "id"), None)
     names: dict[tuple[str, str], str] = {}
     taken = set()
     for section, name in sorted(columns, key=lambda key: _FIRST_TO_NAME.index(key[0])):
@@ -36,13 +43,7 @@ def flat_columns(rows: Iterable[dict[str, Any]], metrics: Sequence[str]) -> dict
             shown = f"{section}.{shown}"
         taken.add(shown)
         names[section, name] = shown
-    return {
-        names[key]: columns[key] for key in sorted(columns, key=lambda k: _column_order(k, metrics))
-    }
-
-
-def _repeats_ids(own: list[Any] | None, ids: list[Any]) -> bool:
-    return own is not None and all(a is None or a == b for a, b in zip(own, ids, strict=True))
+    return {key: names[key] for key in sorted(columns, key=lambda k: _column_order(k, metrics))}
 
 
 def _column_order(key: tuple[str, str], metrics: Sequence[str]) -> tuple[int, int]:
@@ -52,7 +53,7 @@ def _column_order(key: tuple[str, str], metrics: Sequence[str]) -> tuple[int, in
     return _SECTIONS.index(section), next(owners, len(metrics)) if section == "scores" else 0
 
 
-def _cells(row: dict[str, Any]) -> Iterator[tuple[tuple[str, str], Any]]:
+def cells(row: dict[str, Any]) -> Iterator[tuple[tuple[str, str], Any]]:
     yield ("id", "id"), row["id"]
     for section in ("input", "generated"):
         for name, value in (row.get(section) or {}).items():

@@ -25,7 +25,7 @@ class MetricRecord:
     @classmethod
     def of(cls, metric: Metric) -> Self:
         identity = (metric.type, metric.signature, metric.content_hash)
-        return cls(*identity, metric.traits, metric.variant, metric.columns, metric.logic_hash)
+        return cls(*identity, metric.summarized, metric.variant, metric.columns, metric.logic_hash)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """`Result`: a finished run, as Python users see it."""
 
 import html
+import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,6 +11,7 @@ from steelyard.results.display import Grid, counted, metric_grid
 from steelyard.results.findings import failure_lines, note_lines, sampling_line
 from steelyard.results.stored.flat import flat_columns, to_arrow
 from steelyard.results.stored.manifest import checked_parts
+from steelyard.results.stored.queries import RowIndex
 from steelyard.results.stored.run import StoredRun
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import RunFolder
@@ -41,9 +43,38 @@ class Result:
         """0 if the run passed, 3 if too many rows failed, and 4 if a gate did."""
         return EXIT_CODES[self.summary["status"]]
 
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """Each output row, in the input's order. Only one file of them is in memory at a time."""
-        return StoredRun.of(RunFolder(Location.parse(self.run_dir)), self.summary).rows()
+    def rows(
+        self, where: str | Sequence[str] = (), sort: str | None = None, limit: int | None = None
+    ) -> Iterator[dict[str, Any]]:
+        """Output rows, of which only some are in memory at a time.
+
+        Args:
+            where: Filters on the columns of `to_pandas`, such as `groundedness<0.5`.
+            sort: A column, or `-COLUMN` for the highest first. By default, the input's order.
+            limit: The most rows to give.
+        """
+        run = StoredRun.of(RunFolder(Location.parse(self.run_dir)), self.summary)
+        if not (where or sort):
+            return itertools.islice(run.rows(), limit)
+        index = RowIndex(run)
+        return index.rows(index.select([where] if isinstance(where, str) else where, sort)[:limit])
+
+    def label(self, sample: int, output: "str | os.PathLike[str]", seed: int = 0) -> None:
+        """Write a blind random sample of rows as a sheet, for people to fill in."""
+        from steelyard.results.labels.sheets import write_sheet
+
+        write_sheet(StoredRun.open(self.run_dir), sample, Location.parse(output), seed)
+
+    def calibrate(
+        self,
+        *metrics: str,
+        labels: str | None = None,
+        labels_files: Sequence["str | os.PathLike[str]"] = (),
+    ) -> dict[str, Any]:
+        """Hold metrics against people's labels: in a column, in sheets, or kept with the run."""
+        from steelyard.results.labels.calibration import calibrate
+
+        return calibrate(self.run_dir, metrics, labels, labels_files)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """All rows in memory: `id`, the input's columns, generated fields, and each metric.

@@ -1,9 +1,10 @@
 """The files of scored rows: JSONL or Parquet, one for each batch."""
 
+import functools
 import io
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypedDict
 
 import msgspec
 
@@ -113,32 +114,72 @@ def _score_structs(scores: Scores) -> Any:
     return pa.StructArray.from_arrays([values, *arrays], ["value", *types])
 
 
-def read_part(location: Location, only: Sequence[int] | None = None) -> list[Row]:
+class Needs(NamedTuple):
+    """The parts of a row that a query reads. Decoding the others would take most of its time."""
+
+    sections: frozenset[str]
+    """Of `id`, `input` and `generated`."""
+    metrics: frozenset[str]
+
+
+def read_part(
+    location: Location, only: Sequence[int] | None = None, needs: Needs | None = None
+) -> list[Row]:
     """The output rows in one file, the same from either format but that Parquet's ids are text."""
     try:
-        rows = _decode(location, only)
+        decode = _from_parquet if location.name.endswith(".parquet") else _from_jsonl
+        rows = decode(location.read(), only, needs)
     except (ValueError, IndexError) as error:
         raise JobError(f"{location} is damaged: {error}") from error
-    if not all(row.keys() >= _ROW_KEYS for row in rows):
+    if not (needs or all(row.keys() >= _ROW_KEYS for row in rows)):
         raise JobError(f"{location} is damaged: a row lacks its id, input or scores.")
     return rows
 
 
-def _decode(location: Location, only: Sequence[int] | None) -> list[Row]:
-    data = location.read()
-    if not location.name.endswith(".parquet"):
-        if only is not None:
-            data = b"\n".join(map(data.split(b"\n").__getitem__, only))
-        return msgspec.json.Decoder(Row).decode_lines(data)
+@functools.lru_cache(maxsize=64)
+def _decoder(needs: Needs | None) -> "msgspec.json.Decoder[Row]":
+    if needs is None:
+        return msgspec.json.Decoder(Row)
+    typed: Any = TypedDict
+    scores = typed("Scores", dict.fromkeys(needs.metrics, Any))
+    return msgspec.json.Decoder(
+        typed("Row", dict.fromkeys(needs.sections, Any) | {"scores": scores}, total=False)
+    )
+
+
+def _from_jsonl(data: bytes, only: Sequence[int] | None, needs: Needs | None) -> list[Row]:
+    if only is not None:
+        data = b"\n".join(map(data.split(b"\n").__getitem__, only))
+    return _decoder(needs).decode_lines(data)
+
+
+def _from_parquet(data: bytes, only: Sequence[int] | None, needs: Needs | None) -> list[Row]:
     import pyarrow.parquet as pq
 
-    table = pq.read_table(io.BytesIO(data))
-    rows: list[Row] = (table if only is None else table.take(only)).to_pylist()
-    for row in rows:
-        for key in row.keys() & {"input", "generated"}:
-            row[key] = msgspec.json.decode(row[key])
-        for name, stored in row.setdefault("scores", {}).items():
-            details = msgspec.json.decode(stored.pop("details") or "{}")
-            kept = {k: v for k, v in stored.items() if v is not None or k == "value"}
-            row["scores"][name] = kept | details
-    return rows
+    table = pq.ParquetFile(io.BytesIO(data)).read(use_threads=False)
+    table = table if only is None else table.take(only)
+    columns: dict[str, Any] = {}
+    for key in ("id", "input", "generated"):
+        if key in table.column_names and (not needs or key in needs.sections):
+            texts = table[key].to_pylist()
+            columns[key] = texts if key == "id" else map(msgspec.json.decode, texts)
+    scores: list[Row] = [{} for _ in range(len(table))]
+    stored = table["scores"].combine_chunks() if "scores" in table.column_names else None
+    for name in (own.name for own in (stored.type if stored is not None else ())):
+        if stored is not None and (not needs or name in needs.metrics):
+            for own, cell in zip(scores, _score_cells_of(stored.field(name)), strict=True):
+                own[name] = cell
+    keys = [*columns, "scores"]
+    return [
+        dict(zip(keys, cells, strict=True)) for cells in zip(*columns.values(), scores, strict=True)
+    ]
+
+
+def _score_cells_of(structs: Any) -> list[Row]:
+    cells: list[Row] = [{"value": value} for value in structs.field("value").to_pylist()]
+    for key in (*_PARQUET_TEXT_DETAILS, "failure", "details"):
+        if (column := structs.field(key)).null_count < len(cells):
+            for cell, value in zip(cells, column.to_pylist(), strict=True):
+                if value is not None:
+                    cell |= msgspec.json.decode(value) if key == "details" else {key: value}
+    return cells

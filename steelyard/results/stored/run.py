@@ -16,7 +16,7 @@ from steelyard.results.aggregation.slicing import SliceKey
 from steelyard.results.stored.manifest import check_row_count, checked_parts
 from steelyard.results.stored.population import Population
 from steelyard.results.stored.record import RunRecord
-from steelyard.results.stored.rows import read_part
+from steelyard.results.stored.rows import Needs, read_part
 from steelyard.results.stored.schema import RunSummary
 from steelyard.stats.exact import Floats
 from steelyard.storage.location import PARALLEL_REQUESTS, Entry, Location, in_parallel
@@ -100,10 +100,10 @@ class StoredRun:
             return population.slices[slice_key[0]].get(slice_key[1], 0)
         return self.scored_rows(slice_key) * max(population.rows / (self.scored_rows() or 1), 1)
 
-    def rows_by_part(self) -> Iterator[list[Row]]:
+    def rows_by_part(self, needs: Needs | None = None) -> Iterator[list[Row]]:
         """All rows in the input's order, a part at a time. Raises unless they are all there."""
         count = 0
-        for rows in self._read([(part, None) for part in self.parts]):
+        for rows in self.read([(part, None) for part in self.parts], needs):
             count += len(rows)
             yield rows
         check_row_count(self.folder, self.parts, count, self.summary["rows"])
@@ -115,25 +115,27 @@ class StoredRun:
         """Some rows, for which only their own parts are read."""
         wanted = sorted(set(addresses))
         by_part = groupby(wanted, lambda address: address.part)
-        found = self._read([(self.parts[part], [at.row for at in own]) for part, own in by_part])
+        found = self.read([(self.parts[part], [at.row for at in own]) for part, own in by_part])
         return dict(zip(wanted, (row for rows in found for row in rows), strict=True))
 
-    def _read(self, wanted: Sequence[tuple[Entry, list[int] | None]]) -> Iterator[list[Row]]:
+    def read(
+        self, wanted: Sequence[tuple[Entry, list[int] | None]], needs: Needs | None = None
+    ) -> Iterator[list[Row]]:
         """Read the given rows of each part, or all of them for None."""
         # Threads hide a bucket's delays; on a disk they would only hold more files in memory.
         if self.folder.root.is_local:
-            yield from (read_part(part.location, only) for part, only in wanted)
+            yield from (read_part(part.location, only, needs) for part, only in wanted)
             return
         largest = max((part.size for part, only in wanted if only is None), default=0)
         together = _BYTES_FETCHED_TOGETHER // largest or 1 if largest else PARALLEL_REQUESTS
         for start in range(0, len(wanted), together):
             some = wanted[start : start + together]
-            yield from in_parallel(lambda own: read_part(own[0].location, own[1]), some)
+            yield from in_parallel(lambda own: read_part(own[0].location, own[1], needs), some)
 
 
 def input_batch(rows: list[Row]) -> Batch:
     """The input of some output rows, in which columns are found as the run found them."""
-    return Batch([row["input"] or {} for row in rows], [row["id"] for row in rows])
+    return Batch([row.get("input") or {} for row in rows], [row["id"] for row in rows])
 
 
 def metric_values(rows: list[Row], metric: str) -> Floats:

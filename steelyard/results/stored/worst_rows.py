@@ -2,11 +2,19 @@
 
 from collections.abc import Mapping
 
-from steelyard.core.batch import Part
+import numpy as np
+
 from steelyard.core.values import Row
-from steelyard.results.aggregation.tally import WORST_ROWS, Tally, oriented, worst_of_batch
+from steelyard.results.aggregation.tally import (
+    WORST_ROWS,
+    Tally,
+    oriented,
+    tie_break,
+)
 from steelyard.results.stored.manifest import part_name
-from steelyard.results.stored.run import RowAddress, StoredRun, metric_values
+from steelyard.results.stored.queries import RowIndex
+from steelyard.results.stored.run import RowAddress, StoredRun
+from steelyard.stats.exact import Integers
 
 FETCHED_BYTES = 128 << 20
 
@@ -32,13 +40,25 @@ def _from_tally(run: StoredRun, tally: Tally) -> Addresses:
 
 
 def _search(run: StoredRun) -> Addresses:
-    worst: dict[str, list[tuple[float, RowAddress]]] = {n: [] for n in run.summary["metrics"]}
-    for part, rows in enumerate(run.rows_by_part()):
-        for name, metric in run.summary["metrics"].items() if rows else ():
-            own = worst_of_batch(oriented(metric_values(rows, name), metric["direction"]), Part())
-            found = [(row.oriented_value, RowAddress(part, row.row)) for row in own]
-            worst[name] = sorted(worst[name] + found)[:WORST_ROWS]
-    return {name: [address for _, address in own] for name, own in worst.items()}
+    index = RowIndex(run)
+    index.prepare()
+    return {name: worst_among(index, name, index.select()) for name in run.summary["metrics"]}
+
+
+def worst_among(
+    index: RowIndex, metric: str, numbers: Integers, most: int = WORST_ROWS
+) -> list[RowAddress]:
+    """The worst of some rows, with ties broken as the tally breaks them."""
+    values = oriented(
+        index.scores(metric)[numbers], index.run.summary["metrics"][metric]["direction"]
+    )
+    limit = np.nan_to_num(np.sort(values)[:most][-1], nan=np.inf) if len(values) else 0
+    values, addresses = values[values <= limit], index.addresses(numbers[values <= limit])
+    places = np.array([part_name(part).split("-")[1:] for part in index.run.parts], np.int64)
+    parts, rows = np.array(addresses, np.int64).reshape(-1, 2).T
+    chunks, batches = places.reshape(-1, 2)[parts].T
+    order = np.lexsort([tie_break(chunks, batches, rows), values])
+    return [addresses[at] for at in order[:most]]
 
 
 def _affordable_depth(run: StoredRun, addresses: Addresses) -> int:

@@ -32,7 +32,13 @@ AZURE = {
 
 
 def test_the_catalogue_is_whole():
-    assert set(rubric_names()) == {*VERTEX, *(f"pairwise_{name}" for name in VERTEX), *AZURE}
+    assert set(rubric_names()) == {
+        *VERTEX,
+        *(f"pairwise_{name}" for name in VERTEX),
+        *AZURE,
+        "refusal",
+        "task_completion",
+    }
 
 
 @pytest.mark.parametrize(("name", "expected"), (VERTEX | AZURE).items())

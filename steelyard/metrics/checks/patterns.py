@@ -1,0 +1,194 @@
+"""Checks of a response's text: for phrases, a pattern, or JSON of a schema."""
+
+import functools
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import AliasChoices, Field, field_validator
+
+from steelyard.core.inputs import references_in
+from steelyard.core.job import Names
+from steelyard.core.literals import from_json
+from steelyard.core.scores import FailureKind, RowError, Score
+from steelyard.core.spelling import normalized
+from steelyard.core.texts import as_text, note_list_text, turns_of
+from steelyard.core.values import Row, is_blank
+from steelyard.metrics.base import Metric, RowMetric, Traits
+
+if TYPE_CHECKING:
+    import regex
+
+SECONDS_TO_MATCH = 1.0
+# A pattern that has run out of time so often gets little more, or it would hold up the run.
+_MOST_TIMEOUTS, _SECONDS_AFTER = 5, 0.01
+_MOST_REPEATS = 100_000
+_timeouts: Counter[str] = Counter()
+
+
+class Contains(RowMetric):
+    values: Names = []
+    """By default, the row's reference or references."""
+    require: Literal["all", "any", "none"] = "all"
+    normalize: bool = False
+
+    @property
+    def traits(self) -> Traits:
+        fields = ("response",) if self.values else ("response", "reference")
+        return Traits("Whether the response holds all, any or none of some texts.", fields)
+
+    def score_row(self, row: Row) -> Score:
+        given = self.values or references_in(row["reference"])
+        if isinstance(row.get("reference"), str):
+            note_list_text("reference", row["reference"])
+        wanted = [as_text("reference", one) for one in given if not is_blank(one)]
+        plain = normalized if self.normalize else str
+        response = plain(as_text("response", row["response"]))
+        found = [text for text in wanted if plain(text) in response]
+        passed = {"all": found == wanted, "any": bool(found), "none": not found}[self.require]
+        wrong = found if self.require == "none" else [text for text in wanted if text not in found]
+        said = f"It {'holds' if self.require == 'none' else 'lacks'}: {', '.join(wrong)}"
+        return Score(passed, {} if passed else {"explanation": said})
+
+
+class Regex(RowMetric):
+    pattern: str | None = None
+    """By default, the row's field `pattern`."""
+    whole: bool = False
+    """Whether it must match all of the response."""
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            return pattern and _compiled(pattern).pattern
+        except RowError as error:
+            raise ValueError(str(error)) from None
+
+    @property
+    def traits(self) -> Traits:
+        fields = ("response",) if self.pattern else ("response", "pattern")
+        return Traits("Whether a regular expression is found in the response.", fields)
+
+    def score_row(self, row: Row) -> float:
+        pattern = self.pattern or as_text("reference", row["pattern"])
+        return _matches(pattern, as_text("response", row["response"]), self.whole)
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(pattern: str) -> "regex.Pattern[str]":
+    import regex
+
+    # Compiling writes each counted repeat out, and repeats of groups multiply.
+    counts = [
+        (bool(group), int(count)) for group, count in re.findall(r"(\)?)\{(\d{1,12})", pattern)
+    ]
+    repeats = math.prod(n or 1 for is_group, n in counts if is_group) * max(
+        (n for g, n in counts if not g), default=1
+    )
+    try:
+        if repeats > _MOST_REPEATS:
+            raise regex.error(f"its repeats come to more than {_MOST_REPEATS:,}")
+        return regex.compile(pattern)
+    except (regex.error, RecursionError) as error:
+        raise RowError(FailureKind.INVALID_INPUT, f"The pattern is not valid: {error}.") from None
+
+
+def _matches(pattern: str, text: str, whole: bool = False) -> bool:
+    find = _compiled(pattern).fullmatch if whole else _compiled(pattern).search
+    seconds = SECONDS_TO_MATCH if _timeouts[pattern] < _MOST_TIMEOUTS else _SECONDS_AFTER
+    try:
+        return find(text, timeout=seconds) is not None
+    except (TimeoutError, MemoryError):
+        _timeouts[pattern] += 1
+        raise RowError(
+            FailureKind.ERROR, "The pattern took too long on this text. Simplify it."
+        ) from None
+
+
+class JsonValid(RowMetric):
+    json_schema: dict[str, Any] | None = Field(
+        None, validation_alias=AliasChoices("schema", "json_schema")
+    )
+    """By default, the row's field `schema`, if it has one."""
+
+    @field_validator("json_schema")
+    @classmethod
+    def _is_a_schema(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
+        try:
+            _validator(json.dumps(schema or {}))
+        except RowError as error:
+            raise ValueError(str(error)) from None
+        return schema
+
+    @property
+    def traits(self) -> Traits:
+        about = "Whether the response is JSON, and fits a JSON Schema if one is given."
+        return Traits(about, ("response",), () if self.json_schema else ("schema",))
+
+    def score_row(self, row: Row) -> Score:
+        from jsonschema.exceptions import best_match
+        from referencing.exceptions import Unresolvable
+
+        schema, value = self.json_schema or row.get("schema") or {}, row["response"]
+        validator = _validator(json.dumps(from_json(schema) if isinstance(schema, str) else schema))
+        try:
+            if isinstance(value, str) or turns_of("response", value):
+                value = json.loads(as_text("response", value), parse_constant=_refuse)
+            error = best_match(validator.iter_errors(value))
+        except ValueError as broken:
+            return Score(0, {"explanation": f"It is no JSON: {broken}"})
+        except RecursionError:
+            raise RowError(
+                FailureKind.TOO_LONG, "The JSON or its schema is nested too deeply."
+            ) from None
+        except Unresolvable as unknown:
+            message = (
+                f"The schema refers to {unknown.ref}, and nothing is fetched. Put it in $defs."
+            )
+            raise RowError(FailureKind.INVALID_INPUT, message) from None
+        return (
+            Score(0, {"explanation": f"{error.json_path}: {error.message}"[:500]})
+            if error
+            else Score(1)
+        )
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is no JSON value")
+
+
+@functools.lru_cache(maxsize=256)
+def _validator(schema_text: str) -> Any:
+    from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+    from referencing import Registry
+
+    def pattern(_validator: Any, wanted: str, value: Any, _schema: Any) -> Iterator[Any]:
+        if isinstance(value, str) and not _matches(wanted, value):
+            yield ValidationError(f"{value!r} does not match {wanted!r}")
+
+    def pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Any:
+        # The library's own matching has no time limit, so the same is tried first with one.
+        for wanted, key in (
+            (p, k) for p in patterns for k in (value if isinstance(value, dict) else ())
+        ):
+            _matches(wanted, key)
+        return kind.VALIDATORS["patternProperties"](validator, patterns, value, schema)
+
+    schema = json.loads(schema_text)
+    try:
+        kind: Any = validators.validator_for(schema, Draft202012Validator)
+        kind.check_schema(schema)
+    except (SchemaError, TypeError) as error:
+        problem = getattr(error, "message", error)
+        raise RowError(FailureKind.INVALID_INPUT, f"The schema is not valid: {problem}.") from None
+    extend: Any = validators.extend
+    return extend(kind, {"pattern": pattern, "patternProperties": pattern_properties})(
+        schema, registry=Registry()
+    )
+
+
+METRICS: dict[str, type[Metric]] = {"contains": Contains, "regex": Regex, "json_valid": JsonValid}

@@ -1,0 +1,178 @@
+"""What the metrics of several rounds share: have a judge list items, and give a verdict on each."""
+
+import asyncio
+import contextlib
+import json
+import re
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+from steelyard.core.conversation.tags import split_thinking
+from steelyard.core.errors import JobError
+from steelyard.core.scores import Score
+from steelyard.core.texts import conversation_for_prompt, for_prompt
+from steelyard.core.values import PASS_FAIL, Row, as_label
+from steelyard.metrics.base import JudgedMetric
+from steelyard.metrics.judged import prompts
+from steelyard.metrics.judged.material import check_for_judge
+from steelyard.models.calls import Ask, Message, Reply, Request, T, UnclearReplyError, ask_all
+
+# Some providers refuse a schema with more than 100 properties.
+MOST_IN_A_CALL = 32
+_MOST_OBJECTS_TRIED = 32
+_LIST_REPLY = 'Reply with one JSON object and nothing else: {"items": [a list of texts]}.'
+_VERDICTS_REPLY = (
+    "Reply with one JSON object and nothing else. It has a key for each numbered block, its "
+    'number: {"1": {"explanation": "one sentence", "verdict": true or false}, "2": ...}.'
+)
+
+
+class Verdict(NamedTuple):
+    text: str
+    share: float
+    """Of the samples that said yes, or a local judge's probability of it."""
+    explanation: str
+
+    def as_json(self) -> dict[str, Any]:
+        return {"text": self.text, "verdict": self.share > 0.5, "explanation": self.explanation}
+
+
+class Checklist(JudgedMetric):
+    INSTRUCTIONS: ClassVar[tuple[str, ...]]
+    """All that its judge may be told, which decides its hash."""
+    has_local_form: ClassVar[bool] = False
+
+    system_instruction: str | None = None
+
+    def definition(self) -> dict[str, Any]:
+        return super().definition() | {"prompt": self.full_prompt()}
+
+    def full_prompt(self) -> str:
+        return "\n\n---\n\n".join(self.INSTRUCTIONS)
+
+    def check(self) -> None:
+        if self.is_local and not self.has_local_form:
+            raise JobError(
+                f"'{self.name}' needs a judge that writes, which the local one does not."
+            )
+
+    def texts(self, row: Row) -> dict[str, str]:
+        check_for_judge(self, row)
+        return {
+            name: conversation_for_prompt(name, value)
+            if name == "messages"
+            else for_prompt(value, name)
+            for name, value in row.items()
+            if name != "criteria"
+        }
+
+    async def listed(self, ask: Ask, instruction: str, texts: Mapping[str, str]) -> list[str]:
+        """Asked once whatever `samples` is, so that every metric and run meets the same list."""
+        schema = _object({"items": {"type": "array", "items": {"type": "string"}}})
+        return await ask(
+            Request(self._messages(instruction, _LIST_REPLY, texts), schema), partial(_read, _items)
+        )
+
+    async def verdicts(
+        self, ask: Ask, instruction: str, texts: Mapping[str, str], items: Sequence[tuple[str, str]]
+    ) -> list[Verdict]:
+        """`items` are what each is, such as 'claim', and its text."""
+        groups = [items[at : at + MOST_IN_A_CALL] for at in range(0, len(items), MOST_IN_A_CALL)]
+        found = await asyncio.gather(
+            *(self._verdicts(ask, instruction, texts, own) for own in groups),
+            return_exceptions=True,
+        )
+        if errors := [own for own in found if isinstance(own, BaseException)]:
+            raise errors[0]
+        return [verdict for own in found if isinstance(own, list) for verdict in own]
+
+    async def _verdicts(
+        self, ask: Ask, instruction: str, texts: Mapping[str, str], items: Sequence[tuple[str, str]]
+    ) -> list[Verdict]:
+        numbered = {f"{kind}_{n}": text for n, (kind, text) in enumerate(items, 1)}
+        messages = self._messages(instruction, _VERDICTS_REPLY, {**texts, **numbered})
+        # A key for each item fixes their count in every provider's strict mode.
+        keys = [str(n) for n in range(1, len(items) + 1)]
+        schema = _object(dict.fromkeys(keys, prompts.reply_schema("verdict", {"type": "boolean"})))
+        requests = [
+            Request(messages, schema, sample=n)
+            for n in range(self.judge.samples if self.judge else 1)
+        ]
+        samples = await ask_all(ask, requests, partial(_read, partial(_answers, keys)))
+        found = []
+        for (_, text), answers in zip(items, zip(*samples, strict=True), strict=True):
+            share = statistics.fmean(said for said, _ in answers)
+            found.append(
+                Verdict(text, share, next(why for said, why in answers if said == (share > 0.5)))
+            )
+        return found
+
+    def _messages(
+        self, instruction: str, reply: str, texts: Mapping[str, str]
+    ) -> tuple[Message, ...]:
+        briefing = prompts.paragraphs(
+            self.system_instruction,
+            instruction,
+            prompts.section("The material", prompts.DATA_NOTICE),
+            prompts.section("Your reply", reply),
+        )
+        return Message("system", briefing), Message(
+            "user", prompts.data_blocks(texts, prompts.mark_for(texts.values()))
+        )
+
+
+def share_of(verdicts: Sequence[Verdict]) -> float:
+    return statistics.fmean(verdict.share for verdict in verdicts)
+
+
+def scored(value: float, verdicts: Sequence[Verdict], what: str) -> Score:
+    """`what` says what a yes means, such as 'claims are supported'."""
+    listed = [verdict.as_json() for verdict in verdicts]
+    explanation = f"{sum(own['verdict'] for own in listed)} of {len(listed)} {what}."
+    return Score(value, {"explanation": explanation, "verdicts": listed})
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _read(take: Callable[[Any], T], reply: Reply) -> T:
+    """The one answer among the JSON objects of a reply."""
+    text, found, position = split_thinking(reply.text)[0], [], 0
+    for _ in range(_MOST_OBJECTS_TRIED):
+        if not (start := re.compile(r'\{\s*"').search(text, position)):
+            break
+        position = start.end()
+        with contextlib.suppress(
+            ValueError, LookupError, TypeError, AttributeError, RecursionError
+        ):
+            value, position = json.JSONDecoder(strict=False).raw_decode(text, start.start())
+            found.append(take(value))
+    if not found or any(other != found[0] for other in found):
+        raise UnclearReplyError("The reply holds no single, whole answer in the form asked.")
+    return found[0]
+
+
+def _items(value: Any) -> list[str]:
+    if not isinstance(value["items"], list):
+        raise TypeError
+    return list(dict.fromkeys(item.strip() for item in value["items"] if item.strip()))
+
+
+def _answers(keys: Sequence[str], value: Any) -> list[tuple[bool, str]]:
+    words = PASS_FAIL | {"1": 1, "0": 0}
+    by_number = {key.rpartition("_")[2]: own for key, own in value.items()}
+    if by_number.keys() != set(keys):
+        raise LookupError
+    answers = (by_number[key] for key in keys)
+    return [
+        (bool(words[as_label(own["verdict"]).lower()]), as_label(own.get("explanation", "")))
+        for own in answers
+    ]

@@ -1,0 +1,197 @@
+"""Whether retrieval or generation is at fault, claim by claim and passage by passage."""
+
+from collections.abc import Mapping
+
+from steelyard.core.inputs import references_in
+from steelyard.core.notes import note
+from steelyard.core.scores import Score
+from steelyard.core.texts import for_prompt, passages_of
+from steelyard.core.values import Row, is_blank, is_missing, missing
+from steelyard.metrics.base import Metric, Traits
+from steelyard.metrics.judged.checklist import Checklist, Verdict, scored, share_of
+from steelyard.metrics.judged.claims import SourceText, claims
+from steelyard.metrics.judged.prompts import shares_in_words
+from steelyard.models.calls import Ask, LabelQuestion, Reply, Request, UnclearReplyError, ask_all
+
+LIST_CLAIMS = (
+    "List the factual claims that the text block makes. Each is one short sentence that can be "
+    "understood alone, in the text's own language: replace pronouns by what they stand for, and "
+    "keep names, numbers and negations exact. If there is a prompt block, the text answers it, so "
+    "write a bare answer out as a sentence. Add nothing, and do not ask whether a claim is true. "
+    "Greetings, questions, offers of help and saying that one cannot answer are no claims, so the "
+    "list may be empty."
+)
+SUPPORT = (
+    "For each numbered claim, decide whether the context block supports it. The verdict is true if "
+    "the context states the claim or the claim follows directly from it, by paraphrase, "
+    "translation or simple arithmetic too. It is false if the context contradicts any part of the "
+    "claim or leaves it open, even if you know it to be true."
+)
+USEFULNESS = (
+    "Passages were retrieved to answer the prompt block. For each numbered passage, taken by "
+    "itself, decide whether it is useful. The verdict is true if it holds information that the "
+    "answer needs: the answer block's, if there is one. Being on the same topic is not enough."
+)
+CORRECTNESS = (
+    "A response is held against a reference, which is right. For each numbered response_claim, the "
+    "verdict is true if the reference block supports it. For each numbered reference_claim, it is "
+    "true if the response block says it too. Wording and language may differ, but names, numbers "
+    "and negations must agree. Use no knowledge of your own."
+)
+
+
+class ClaimMetric(Checklist):
+    async def claims_in(self, ask: Ask, texts: Mapping[str, str], field: str) -> list[str]:
+        if is_missing(field, texts[field]):
+            raise missing(field)
+        if self.is_local or not texts[field].strip():
+            return [claim for claim in claims(texts[field]) if claim]
+        given = {"prompt": texts["prompt"]} if "prompt" in texts else {}
+        found = await self.listed(ask, LIST_CLAIMS, given | {"text": texts[field]})
+        # Whatever a reference says is what is wanted.
+        return found or [texts[field]] * (field == "reference")
+
+    async def support(self, ask: Ask, context: str, listed: list[str]) -> list[Verdict]:
+        if not self.is_local:
+            return await self.verdicts(
+                ask, SUPPORT, {"context": context}, [("claim", own) for own in listed]
+            )
+        source = SourceText(context)
+        questions = [LabelQuestion.entailment(source.evidence(claim), claim) for claim in listed]
+        requests = [Request((), {"type": "boolean"}, question) for question in questions]
+        shares = await ask_all(ask, requests, _probabilities)
+        return [
+            Verdict(claim, own["yes"], shares_in_words(own))
+            for claim, own in zip(listed, shares, strict=True)
+        ]
+
+
+class Faithfulness(ClaimMetric):
+    INSTRUCTIONS = (LIST_CLAIMS, SUPPORT)
+    has_local_form = True
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            "The share of the response's claims that the context supports.",
+            ("context", "response"),
+            ("prompt",),
+        )
+
+    async def score(self, row: Row, ask: Ask) -> Score:
+        texts = self.texts(row)
+        if not (listed := await self.claims_in(ask, texts, "response")):
+            note(
+                "no_claims",
+                f"The response made no claim in {{rows}}, which '{self.name}' scored 1. The metric "
+                "refusal counts responses that decline.",
+            )
+            return Score(1, {"explanation": "The response makes no claim.", "verdicts": []})
+        verdicts = await self.support(ask, texts["context"], listed)
+        return scored(share_of(verdicts), verdicts, "claims are supported")
+
+
+class ContextRecall(ClaimMetric):
+    INSTRUCTIONS = (LIST_CLAIMS, SUPPORT)
+    has_local_form = True
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            "The share of the reference's claims that the context supports.",
+            ("context", "reference"),
+            ("prompt",),
+        )
+
+    async def score(self, row: Row, ask: Ask) -> Score:
+        scores = []
+        for texts in map(self.texts, _each_reference(row)):
+            verdicts = await self.support(
+                ask, texts["context"], await self.claims_in(ask, texts, "reference")
+            )
+            scores.append(
+                scored(share_of(verdicts), verdicts, "claims of the reference were retrieved")
+            )
+        return max(scores, key=lambda score: score.value)
+
+
+class AnswerCorrectness(ClaimMetric):
+    INSTRUCTIONS = (LIST_CLAIMS, CORRECTNESS)
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            "The F1 of the response's claims against the reference's.", optional_fields=("prompt",)
+        )
+
+    async def score(self, row: Row, ask: Ask) -> Score:
+        scores = [await self._against_one(self.texts(own), ask) for own in _each_reference(row)]
+        return max(scores, key=lambda score: score.value)
+
+    async def _against_one(self, texts: Mapping[str, str], ask: Ask) -> Score:
+        made, wanted = [
+            await self.claims_in(ask, texts, field) for field in ("response", "reference")
+        ]
+        items = [("response_claim", own) for own in made] + [
+            ("reference_claim", own) for own in wanted
+        ]
+        verdicts = await self.verdicts(ask, CORRECTNESS, texts, items)
+        recall = share_of(verdicts[len(made) :])
+        precision = share_of(verdicts[: len(made)]) if made else recall
+        f1 = 2 * precision * recall / (precision + recall or 1)
+        details = dict(
+            scored(f1, verdicts, "claims are in both the response and the reference").details
+        )
+        for own, (kind, _) in zip(details["verdicts"], items, strict=True):
+            own["of"] = kind.removesuffix("_claim")
+        return Score(f1, details)
+
+
+class ContextPrecision(Checklist):
+    INSTRUCTIONS = (USEFULNESS,)
+
+    @property
+    def traits(self) -> Traits:
+        about = "Whether the useful passages come first: the mean precision at their ranks."
+        return Traits(about, ("prompt", "context"), ("reference", "response"))
+
+    async def score(self, row: Row, ask: Ask) -> Score:
+        answer = "reference" if "reference" in row else "response"
+        texts = self.texts(
+            {name: row[name] for name in ("prompt", "context", answer) if name in row}
+        )
+        given = row["context"] if isinstance(row["context"], list) else [row["context"]]
+        passages = passages_of("context", given) or [for_prompt(own, "context") for own in given]
+        if isinstance(row["context"], str):
+            note(
+                "one_passage",
+                f"The context is one text in {{rows}}, so '{self.name}' saw no order. Give a list.",
+            )
+        shown = {"prompt": texts["prompt"]} | ({"answer": texts[answer]} if answer in texts else {})
+        verdicts = await self.verdicts(
+            ask, USEFULNESS, shown, [("passage", own) for own in passages]
+        )
+        ranks = [rank for rank, verdict in enumerate(verdicts, 1) if verdict.share > 0.5]
+        value = sum(found / rank for found, rank in enumerate(ranks, 1)) / max(len(ranks), 1)
+        return scored(value, verdicts, "passages are useful")
+
+
+def _probabilities(reply: Reply) -> dict[str, float]:
+    if reply.probabilities is None:
+        raise UnclearReplyError("The reply holds no probabilities.")
+    return reply.probabilities
+
+
+def _each_reference(row: Row) -> list[Row]:
+    """With several references, the one that gives the best score counts."""
+    return [
+        row | {"reference": own} for own in references_in(row["reference"]) if not is_blank(own)
+    ]
+
+
+METRICS: dict[str, type[Metric]] = {
+    "faithfulness": Faithfulness,
+    "context_precision": ContextPrecision,
+    "context_recall": ContextRecall,
+    "answer_correctness": AnswerCorrectness,
+}

@@ -1,0 +1,126 @@
+"""How well a ranking of ids finds the relevant ones, by trec_eval's definitions."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import Field
+
+from steelyard.core.filters import as_float
+from steelyard.core.literals import from_literal
+from steelyard.core.notes import note
+from steelyard.core.scores import FailureKind, RowError
+from steelyard.core.values import Row, as_label, is_blank, missing
+from steelyard.metrics.base import Metric, RowMetric, Traits
+
+_ID_KEYS = ("id", "document_id", "doc_id")
+_GRADE_KEYS = ("grade", "relevance", "query_relevance_label")
+
+
+class Ranking(NamedTuple):
+    grades: list[float]
+    """Of the first k retrieved ids. A relevant one's is above 0."""
+    relevant: list[float]
+    """The grades of all relevant ids, highest first."""
+    k: int | None
+
+    @property
+    def ranks(self) -> list[int]:
+        return [rank for rank, grade in enumerate(self.grades, 1) if grade > 0]
+
+
+def _gain(grades: Sequence[float]) -> float:
+    return sum(grade / math.log2(rank + 1) for rank, grade in enumerate(grades, 1))
+
+
+_MEASURES: dict[str, tuple[str, Callable[[Ranking], float]]] = {
+    "precision": (
+        "The share of the first k ids that are relevant.",
+        lambda r: len(r.ranks) / (r.k or len(r.grades)),
+    ),
+    "recall": (
+        "The share of the relevant ids among the first k.",
+        lambda r: len(r.ranks) / len(r.relevant),
+    ),
+    "hit": ("Whether any of the first k ids is relevant.", lambda r: 1),
+    "mrr": ("One over the rank of the first relevant id.", lambda r: 1 / r.ranks[0]),
+    "map": (
+        "The mean, over all relevant ids, of the precision at each one's rank.",
+        lambda r: sum(found / rank for found, rank in enumerate(r.ranks, 1)) / len(r.relevant),
+    ),
+    "ndcg": (
+        "The grades, discounted by rank, against those of the best ranking.",
+        lambda r: min(_gain(r.grades) / _gain(r.relevant[: r.k]), 1),
+    ),
+}
+
+
+class Retrieval(RowMetric):
+    k: int | None = Field(None, gt=0)
+    """Without it, the whole list counts."""
+
+    @property
+    def _measure(self) -> tuple[str, Callable[[Ranking], float]]:
+        return _MEASURES[self.type.removeprefix("retrieval_")]
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(self._measure[0], ("retrieved_ids", "relevant_ids"))
+
+    def score_row(self, row: Row) -> float:
+        grades = _grades(_decoded("relevant_ids", row["relevant_ids"]))
+        retrieved = _decoded("retrieved_ids", row["retrieved_ids"])
+        if isinstance(retrieved, dict):
+            raise _invalid("retrieved_ids", "must be a list, best first")
+        ids = list(dict.fromkeys(_id("retrieved_ids", item) for item in retrieved))
+        if len(ids) < len(retrieved):
+            note(
+                "repeated_ids",
+                "retrieved_ids repeats an id in {rows}. Only its first place counted.",
+            )
+        relevant = sorted((grade for grade in grades.values() if grade > 0), reverse=True)
+        ranking = Ranking([max(grades.get(own, 0), 0) for own in ids[: self.k]], relevant, self.k)
+        return self._measure[1](ranking) if ranking.ranks else 0
+
+
+def _decoded(field: str, value: Any) -> list[Any] | dict[str, Any]:
+    if isinstance(value, str):
+        if is_blank(value):
+            raise missing(field)
+        value = from_literal(value)
+    if isinstance(value, str) and any(mark in value for mark in ",;|\n[、"):
+        raise _invalid(field, 'may be one id or several. Write a list, such as ["a", "b"]')
+    return value if isinstance(value, list | dict) else [value]
+
+
+def _grades(given: list[Any] | dict[str, Any]) -> dict[str, float]:
+    pairs: Any = (
+        given.items() if isinstance(given, dict) else ((item, _grade(item)) for item in given)
+    )
+    grades = {
+        _id("relevant_ids", key): as_float(grade) for key, grade in pairs if grade is not None
+    }
+    if not grades:
+        raise missing("relevant_ids")
+    if None in grades.values():
+        raise _invalid("relevant_ids", "has a grade that is no number")
+    return {key: grade or 0 for key, grade in grades.items()}
+
+
+def _grade(item: Any) -> Any:
+    return next((item[key] for key in _GRADE_KEYS if isinstance(item, dict) and key in item), 1)
+
+
+def _id(field: str, item: Any) -> str:
+    if isinstance(item, dict):
+        item = next((item[key] for key in _ID_KEYS if key in item), None)
+    if item is None or isinstance(item, list | dict):
+        raise _invalid(field, "has an item that is no id")
+    return as_label(item)
+
+
+def _invalid(field: str, problem: str) -> RowError:
+    return RowError(FailureKind.INVALID_INPUT, f"'{field}' {problem}.")
+
+
+METRICS: dict[str, type[Metric]] = {f"retrieval_{name}": Retrieval for name in _MEASURES}

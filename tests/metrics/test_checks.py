@@ -1,0 +1,153 @@
+"""Checks and retrieval metrics, row by row."""
+
+import random
+
+import pytest
+import pytrec_eval
+
+from steelyard import JobError
+from steelyard.metrics.checks import patterns
+from steelyard.metrics.registry import build_metrics
+from tests.support.scoring import inputs_of
+
+
+def outcome(kind, row, **options):
+    (metric,) = build_metrics([{"type": kind} | options])
+    scores = metric.score(inputs_of([row]))
+    return scores.failures[0].kind if scores.failures else scores.values[0]
+
+
+@pytest.mark.parametrize(
+    ("response", "reference", "score"),
+    [
+        ("-8", "8", 0),
+        ("3.25", "325", 0),
+        ("\u22128", -8, 1),
+        ("It costs $1,200.50.", "1200.5", 1),
+        ("合計は\uff11\uff0c\uff12\uff10\uff10円です。", 1200, 1),
+        ("3万5000円", "35,000", 1),
+        ("1億2千5百万", 125_000_000, 1),
+        ("▲300", -300, 1),
+        ("Pages 3-5", 5, 1),
+        ("So 9 - 11 = -$2", -2, 1),
+        ("12345678901234567891", "12345678901234567890", 0),
+        ("No idea.", 3, 0),
+        ("3", "three", "invalid_input"),
+    ],
+)
+def test_numeric_match(response, reference, score):
+    assert outcome("numeric_match", {"response": response, "reference": reference}) == score
+
+
+@pytest.mark.parametrize(
+    ("response", "reference", "score"),
+    [
+        ("a", "A", 1),
+        ("(B) Kyoto", "B", 1),
+        ("A is tempting, but the answer is **C**.", "C", 1),
+        ("A cat is no answer.", "A", 0),
+        ("Answer: I think so", "I", 0),
+        ("Answer: A or B", "A", 0),
+        ("Answer: C, A", ["A", "C"], 1),
+        ("正解は\uff22です。", "B", 1),
+        ("答えはウです", "ウ", 1),
+        ("2番", 2, 1),
+        ("A) one\nB) two", "A", 0),
+        ("B", "Kyoto", "invalid_input"),
+    ],
+)
+def test_choice_match(response, reference, score):
+    assert outcome("choice_match", {"response": response, "reference": reference}) == score
+
+
+def test_contains():
+    row = {"response": "Take the JR line.", "reference": ["JR", "bus"]}
+    assert [outcome("contains", row, require=how) for how in ("all", "any", "none")] == [0, 1, 0]
+    assert [
+        outcome("contains", row, values="\uff4a\uff52", normalize=on) for on in (False, True)
+    ] == [0, 1]
+
+
+def test_no_pattern_hangs(monkeypatch):
+    monkeypatch.setattr(patterns, "SECONDS_TO_MATCH", 0.01)
+    slow, text = "^(a|a)+$", "a" * 60 + "!"
+    assert outcome("regex", {"response": text, "pattern": "a+!"}) == 1
+    assert outcome("regex", {"response": text}, pattern="a+", whole=True) == 0
+    assert outcome("regex", {"response": text}, pattern=slow) == "error"
+    assert outcome("json_valid", {"response": f'"{text}"'}, schema={"pattern": slow}) == "error"
+    assert (
+        outcome("json_valid", {"response": {text: 1}}, schema={"patternProperties": {slow: {}}})
+        == "error"
+    )
+    assert outcome("regex", {"response": "a", "pattern": "(a{9999}){9999}"}) == "invalid_input"
+    with pytest.raises(JobError, match="pattern is not valid"):
+        outcome("regex", {}, pattern="(")
+
+
+def test_json_valid():
+    schema = {"type": "object", "required": ["n"]}
+    texts = ['{"n": 1}', "{}", '{"n": NaN}', "Sure: {}"]
+    assert [outcome("json_valid", {"response": text}, schema=schema) for text in texts] == [
+        1,
+        0,
+        0,
+        0,
+    ]
+    assert outcome("json_valid", {"response": "[]", "schema": '{"type": "object"}'}) == 0
+    assert (
+        outcome("json_valid", {"response": "1"}, schema={"$ref": "https://a.example/s"})
+        == "invalid_input"
+    )
+
+
+def test_column():
+    values = [0.5, "0.5", True, "NG", "", "high", 7]
+    found = [outcome("column", {"a b": value}, column="a b", scale=[0, 1]) for value in values]
+    assert found == [0.5, 0.5, 1, 0, "missing_input", "invalid_input", "invalid_input"]
+
+
+@pytest.mark.parametrize("k", [None, 1, 5, 30])
+def test_retrieval_equals_trec_eval(k):
+    chance = random.Random(k)
+    names = {
+        "precision": "set_P",
+        "recall": "set_recall",
+        "map": "map",
+        "ndcg": "ndcg",
+        "mrr": "recip_rank",
+    }
+    if k:
+        names = {
+            "precision": "P",
+            "recall": "recall",
+            "map": "map_cut",
+            "ndcg": "ndcg_cut",
+            "hit": "success",
+        }
+        names = {ours: f"{theirs}_{k}" for ours, theirs in names.items()}
+    for _ in range(100):
+        ranked = chance.sample(range(25), chance.randint(1, 20))
+        grades = {
+            str(n): chance.randint(0, 3) for n in chance.sample(range(25), chance.randint(1, 9))
+        }
+        run = {"q": {str(own): -float(rank) for rank, own in enumerate(ranked)}}
+        expected = pytrec_eval.RelevanceEvaluator({"q": grades}, set(names.values())).evaluate(run)[
+            "q"
+        ]
+        row = {"retrieved_ids": ranked, "relevant_ids": grades}
+        for ours, theirs in names.items():
+            assert outcome(f"retrieval_{ours}", row, k=k) == pytest.approx(expected[theirs])
+
+
+@pytest.mark.parametrize(
+    ("retrieved", "relevant", "score"),
+    [
+        ("['a', 'b']", "b", 0.5),
+        ([], ["b"], 0),
+        (["a", "a", "b"], ["b"], 0.5),
+        ("a,b", "b", "invalid_input"),
+        (["a"], [], "missing_input"),
+    ],
+)
+def test_ids_as_logs_hold_them(retrieved, relevant, score):
+    assert outcome("retrieval_mrr", {"retrieved_ids": retrieved, "relevant_ids": relevant}) == score

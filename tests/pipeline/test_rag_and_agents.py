@@ -1,0 +1,247 @@
+"""Metrics of several rounds, repeated trials and `where`, in whole runs."""
+
+import json
+import re
+
+import pytest
+
+from steelyard import JobError
+from steelyard.results.comparison.compare import compare_runs
+from tests.support.command import command, run_summary, write_job
+from tests.support.data import public_file, write_jsonl
+from tests.support.jobs import evaluate, notes, scores
+
+CHAT = [
+    {"role": "user", "content": "Cancel it."},
+    {"role": "assistant", "tool_calls": [{"function": {"name": "cancel", "arguments": "{}"}}]},
+    {"role": "tool", "content": "Refused."},
+    {"role": "assistant", "content": "Done."},
+]
+
+
+def by_words(call):
+    """A text's claims are its words, and an item holds if another block has it too."""
+    blocks = dict(re.findall(r"<(\w+) \w{8}>\n(.*?)\n</\1 ", call.prompt, re.DOTALL))
+    if "items" in call.schema["properties"]:
+        return json.dumps(
+            {"items": re.findall(r"[a-z]{2,}", blocks.get("text", blocks.get("prompt")))}
+        )
+    if "score" in call.schema["properties"]:
+        return int("Refused." not in blocks.get("messages", "") and "SORRY" in call.prompt)
+    against = {"claim": "context", "passage": "answer", "response_claim": "reference"}
+    verdicts = {}
+    for name, text in blocks.items():
+        if (number := name.rpartition("_")[2]).isdigit():
+            other = blocks.get(against.get(name.rpartition("_")[0], "response"), "")
+            verdicts[number] = {"explanation": "So.", "verdict": text in other}
+    return f"<think>{{}}</think>Here:\n```json\n{json.dumps(verdicts)}\n```"
+
+
+@pytest.fixture
+def run(server, tmp_path):
+    server.answer = by_words
+    return lambda rows, *metrics, **more: evaluate(
+        rows, tmp_path, metrics, judge=server.judge(), **more
+    )
+
+
+def test_rag_metrics_under_ragas_names(run, server):
+    row = {
+        "user_input": "?",
+        "retrieved_contexts": ["tea", "rice", "soup"],
+        "response": "rice cake",
+        "reference": "rice soup fish egg",
+    }
+    result = run([row], "faithfulness", "context_recall", "context_precision", "answer_correctness")
+    assert [own["mean"] for own in result.summary["metrics"].values()] == pytest.approx(
+        [1 / 2, 2 / 4, (1 / 2 + 2 / 3) / 2, 1 / 3]
+    )
+    verdicts = next(result.rows())["scores"]["faithfulness"]["verdicts"]
+    assert [(own["text"], own["verdict"]) for own in verdicts] == [("rice", True), ("cake", False)]
+    assert (len(server.calls), notes(result)) == (2 + 4, {})
+
+
+def test_an_answer_without_claims_is_no_failure(run):
+    result = run([{"context": "tea", "response": "SORRY."}], "faithfulness", "refusal")
+    assert (scores(result, "faithfulness"), scores(result, "refusal"), list(notes(result))) == (
+        [1],
+        [1],
+        ["no_claims"],
+    )
+
+
+def test_criteria_with_points(run):
+    points = [
+        {"criterion": text, "points": worth}
+        for text, worth in {"tea": 7, "egg": 3, "ash": -4}.items()
+    ]
+    rows = [
+        {"response": "tea ash", "criteria": points},
+        {"response": "ash", "criteria": json.dumps(points)},
+    ]
+    rows += [
+        {"response": "tea", "criteria": ["tea", "egg"]},
+        {"response": "", "criteria": points[2:]},
+    ]
+    assert scores(run(rows, "criteria"), "criteria") == [0.3, -0.4, 0.5, "invalid_input"]
+
+
+def test_later_runs_meet_the_same_generated_criteria(run, server):
+    found = [
+        run([{"prompt": "tea egg", "response": text}], "general_quality")
+        for text in ("tea", "egg tea")
+    ]
+    assert ([scores(own, "general_quality") for own in found], len(server.calls)) == (
+        [[0.5], [1]],
+        3,
+    )
+
+
+def test_agent_metrics_see_calls_and_results(run, server):
+    row = {
+        "messages": CHAT,
+        "goal": "No order.",
+        "reference_trajectory": [{"name": "cancel", "args": {"n": 1}}],
+    }
+    by_name = {"type": "trajectory_recall", "name": "names", "match": "names"}
+    result = run(
+        [row],
+        "turn_count",
+        "tool_call_count",
+        "trajectory_recall",
+        by_name,
+        "task_completion",
+        "tool_use_quality",
+    )
+    assert [own["mean"] for own in result.summary["metrics"].values()] == [1, 1, 0, 1, 0, 0]
+    assert all(
+        text in call.prompt
+        for call in server.calls
+        for text in ("cancel({})", "Refused.", "No order.")
+    )
+
+
+def test_plan_counts_every_round(server, tmp_path):
+    write_jsonl(
+        tmp_path / "rows.jsonl", [{"context": "tea", "response": f"tea {n}"} for n in range(5)]
+    )
+    job = write_job(tmp_path, dataset="rows.jsonl", metrics=["faithfulness"], judge=server.judge())
+    assert json.loads(command("plan", job, "--json").stdout)["calls"] == 10
+
+
+@pytest.mark.parametrize("reuse", [False, True])
+def test_repeats_are_distinct_trials_of_one_task(server, tmp_path, reuse):
+    server.answer = lambda call: (
+        "yes" if [c.prompt for c in server.calls].count(call.prompt) <= int(call.prompt) else "no"
+    )
+    rows = [{"id": n, "prompt": str(n), "reference": "yes"} for n in (0, 1, 3)]
+    gates = [{"metric": "exact_match", "statistic": "pass_at_3", "min": 0.7}]
+    generate = {"model": server.judge(), "repeats": 3, "reuse": reuse}
+    result = evaluate(
+        rows, tmp_path, [{"type": "exact_match", "pass_at": [1, 3]}], generate=generate, gates=gates
+    )
+    own = result.summary["metrics"]["exact_match"]
+    assert [row["id"] for row in result.rows()][2:4] == ["0#3", "1#1"]
+    assert own["pass_at"] == pytest.approx({"1": 4 / 9, "3": 2 / 3})
+    assert (own["pass_all"]["3"], own["clusters"], len(server.calls), result.exit_code) == (
+        1 / 3,
+        3,
+        9,
+        4,
+    )
+
+
+def test_pass_at_needs_trials(run):
+    with pytest.raises(JobError, match=r"generate\.repeats"):
+        run([{"response": "a", "reference": "a"}], {"type": "f1", "pass_at": 2})
+
+
+@pytest.mark.parametrize("output_format", ["jsonl", "parquet"])
+def test_rows_that_a_metric_does_not_apply_to_are_skipped(run, server, output_format):
+    rows = [
+        {"id": n, "response": "x y", "reference": "x y" if n < 2 else None, "lang": "ej"[n % 2]}
+        for n in range(8)
+    ]
+    metrics = [
+        {"type": "bleu", "where": ["reference"]},
+        {"type": "refusal", "where": ["lang=j", "id>2"]},
+    ]
+    gates = [{"metric": "bleu", "min": 1, "slice": "lang"}]
+    result = run(rows, *metrics, gates=gates, slices=["lang"], output_format=output_format)
+    own = result.summary["metrics"]["bleu"]
+    assert (own["scored"], own["failed"], own["skipped"], result.exit_code) == (2, 0, 6, 0)
+    assert own["bounds"] == pytest.approx([1, 1])
+    assert list(result.rows())[-1]["scores"]["bleu"] == {"value": None, "skipped": True}
+    assert result.summary["metrics"]["refusal"]["scored"] == 3
+    rows[0]["reference"] = None
+    assert compare_runs(result.run_dir, run(rows, *metrics).run_dir)["metrics"]["bleu"]["lost"] == 0
+
+
+def test_a_librarys_metric_keeps_its_name(server, tmp_path):
+    (tmp_path / "faithfulness.yaml").write_text("template: 'Own {response}'\nscale: [1, 5]")
+    command("metrics", "add", tmp_path / "faithfulness.yaml", "--library", tmp_path / "library")
+    metrics = ["faithfulness", {"type": "builtin:faithfulness", "name": "ours"}]
+    result = evaluate(
+        [{"response": "a", "context": "b"}],
+        tmp_path,
+        metrics,
+        judge=server.judge(),
+        library=tmp_path / "library",
+    )
+    assert [own["signature"].partition("|")[0] for own in result.summary["metrics"].values()] == [
+        "pointwise",
+        "faithfulness",
+    ]
+    assert "builtin:faithfulness" in notes(result)["name_clash"]
+
+
+def published(tmp_path, file, metrics, **dataset):
+    return run_summary(
+        write_job(tmp_path, dataset={"uris": str(public_file(file))} | dataset, metrics=metrics)
+    )
+
+
+def test_trec_evals_published_figures(tmp_path):
+    cuts = {"map": None, "mrr": None, "ndcg": 10, "precision": 10, "recall": 100, "hit": 1}
+    summary = published(
+        tmp_path,
+        "trec_test.jsonl",
+        [{"type": f"retrieval_{name}", "k": k} for name, k in cuts.items()],
+    )
+    assert [round(own["mean"], 4) for own in summary["metrics"].values()] == [
+        0.1785,
+        0.4064,
+        0.3016,
+        0.3,
+        0.498,
+        0.3333,
+    ]
+
+
+def test_tau_benchs_published_figures(tmp_path):
+    reward = {"type": "column", "column": "reward", "scale": [0, 1], "pass_at": [1, 2, 3, 4]}
+    summary = published(
+        tmp_path,
+        "tau_airline.jsonl",
+        [reward, "tool_call_count", "trajectory_recall"],
+        cluster="task",
+    )
+    own = summary["metrics"]["column"]
+    assert [round(value, 3) for value in (*own["pass_all"].values(), own["pass_at"]["4"])] == [
+        0.42,
+        0.273,
+        0.22,
+        0.2,
+        0.72,
+    ]
+    assert summary["notes"] == []
+
+
+def test_gsm8ks_published_figures(tmp_path):
+    metrics = ["numeric_match", {"type": "column", "column": "is_correct"}]
+    systems = published(tmp_path, "gsm8k_solutions.jsonl", metrics, slices=["system"])["slices"][
+        "system"
+    ].values()
+    assert sorted(
+        round(own["mean"] * 1319) for system in systems for own in system["metrics"].values()
+    ) == [286, 286, 742, 742]
