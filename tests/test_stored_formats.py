@@ -55,7 +55,10 @@ def test_an_unfinished_run_continues():
     (RUN / "_SUCCESS").unlink()
     (RUN / "summary.json").unlink()
     summary = printed("run", "job.yaml", "--run-id", "first")
-    assert comparable(summary) == comparable(stored_summary()) | {"notes": []}
+    expected = comparable(stored_summary()) | {"notes": []}
+    for group in (expected, *expected["slices"]["language"].values()):
+        group["metrics"] = {name: own | {"skipped": 0} for name, own in group["metrics"].items()}
+    assert comparable(summary) == expected
 
 
 def test_saved_replies_and_the_library_serve_a_new_run():

@@ -41,6 +41,9 @@ class Filter(NamedTuple):
         sign = unicodedata.normalize("NFKC", found[0]).replace("==", "=") if found else ""
         return cls(column, sign, value)
 
+    def __str__(self) -> str:
+        return "".join(self)
+
     def holds(self, cell: Any) -> bool:
         if self.operator == "!=":
             return not self._replace(operator="=").holds(cell)

@@ -72,7 +72,7 @@ class Operations:
         self._queue: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._threads = [
-            threading.Thread(target=self._graph_spec, name="steelyard-job", daemon=True)
+            threading.Thread(target=self._work, name="steelyard-job", daemon=True)
             for _ in range(setup.max_jobs)
         ]
 
@@ -143,7 +143,7 @@ class Operations:
             root.check_found(location, _URIS)
         return checked, export
 
-    def _graph_spec(self) -> None:
+    def _work(self) -> None:
         while task := self._queue.get():
             with self._lock:
                 if task.stop.is_set():

@@ -32,7 +32,8 @@ def test_a_moved_run_gives_the_same_report_again(finished, moved):
     done = command("report", moved, "--json")
     assert json.loads(done.stdout) == {"report": str(moved / "report.html")}
     page = (moved / "report.html").read_bytes()
-    assert page == (finished / "report.html").read_bytes()
+    # Its commands name the folder.
+    assert page == (finished / "report.html").read_bytes().replace(bytes(finished), bytes(moved))
     assert b">q199<" in page
 
 

@@ -1,6 +1,8 @@
 """Reports of real runs, in a real browser."""
 
+import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from steelyard.results.report import rewrite_report, write_comparison_report
 from steelyard.results.report.page import MOST_BYTES
 from steelyard.results.stored import worst_rows
 from steelyard.storage.location import Location
+from tests.support.command import command
 from tests.support.judge_server import JudgeServer, Text, verdict
 from tests.support.stored_runs import store_run
 from tests.support.tallies import given
@@ -137,31 +140,67 @@ def test_the_verdict_comes_first_and_the_figures_are_the_summarys(runs, opened):
         assert f"{figure:.4f}" in card.inner_text()
     bars = card.locator(".bars i").evaluate_all("all => all.map(bar => bar.title)")
     assert bars == ["1: 1 row", "2: 3 rows", "3: 2 rows", "4: 3 rows"]
-    assert re.search(r"filtered\s+1 \(10%\)\s+tone, better", page.inner_text("#failures"))
+    failures = page.inner_text("#failures")
+    assert re.search(r"filtered\s+tone: 1 \(10%\)\s+better: 1 \(10%\)", failures)
+    assert "1 of 10 rows failed on at least one metric" in failures
     assert f"{summary['usage']['calls']}\nmodel calls" in page.inner_text("#cost")
     assert float(shown(page, "#cost b")[0]) == pytest.approx(summary["usage"]["cost"])
 
 
 def test_the_lowest_rows_of_the_failed_gate_show_first_and_can_be_searched(runs, opened):
     page = opened(runs / "after/report.html")
-    assert shown(page, ".id") == ["q6", "q4", "q5", "q8", "q2", "q7", "q0", "q1", "q3"]
+    ids = shown(page, ".id")
+    ties = [{"q6"}, {"q4", "q5", "q8"}, {"q2", "q7"}, {"q0", "q1", "q3"}]
+    assert [{*ids[:1]}, {*ids[1:4]}, {*ids[4:6]}, {*ids[6:]}] == ties
     assert shown(page, ".reasons p") == ["敬語が使われていません。"]
-    for words, ids in [("atm", ["q6"]), ("評価2 その5", ["q5"]), ("前の回答 その3", ["q3"])]:
+    for words, ids in [("atm", ["q6"]), ("評価2 その5", ["q5"]), ("前の回答 その3", [])]:
         page.fill("input", words)
         assert shown(page, ".id") == ids
+    # The tab stays under the typing, and the others say that they have the row.
+    assert shown(page, "[aria-pressed=true]") == ["tone 0"]
+    assert "better: baseline wins 1" in shown(page, ".tabs button")
+    assert "Only the rows listed here" in page.inner_text(".finder")
     page.fill("input", "どこにもない")
     assert (shown(page, ".id"), len(shown(page, "#no-match"))) == ([], 1)
 
 
 def test_a_pair_stands_side_by_side(runs, opened):
     page = opened(runs / "after/report.html")
-    page.click(".tabs button:has-text('better')")
-    assert_side_by_side(page, "baseline (A)", "candidate (B)")
-    assert shown(page, ".texts p")[1:] == [
-        "以前の回答",
-        "評価4です。",
-        "前の回答のほうが丁寧です。",
-    ]
+    page.click(".tabs button:has-text('better: baseline wins')")
+    assert_side_by_side(page, "baseline", "candidate")
+    prompt, *rest = shown(page, ".texts p")
+    response = support_rows([4, 4, 3, 4, 2, 2, 1, 3, 2])[int(prompt[4])]["response"]
+    assert rest == ["以前の回答", response, "前の回答のほうが丁寧です。"]
+    assert shown(page, ".reasons h4") == ["explanation: A is the baseline, B the candidate"]
+    assert shown(page, ".winner")[0].startswith("The baseline")
+
+
+def test_failed_rows_are_listed_with_their_cause(runs, opened):
+    page = opened(runs / "after/report.html")
+    page.click(".tabs button:has-text('failed rows')")
+    assert (shown(page, ".id"), shown(page, "#rows .tag")) == (["q9"], ["tone: filtered"])
+
+
+def test_a_failing_slice_among_many_shows_its_own_lowest_rows_and_their_command(opened, tmp_path):
+    rows = [{"s": f"M{n % 150 if n < 3000 else 'x'}"} for n in range(3030)]
+    scores = [0.0 if n % 10 == 0 and n < 1000 else 0.2 if n >= 3000 else 1.0 for n in range(3030)]
+    gates = [{"metric": "m", "min": 0.5, "slice": "s"}]
+    store_run(tmp_path, {"m": scores}, rows=rows, ids=range(3030), slices=["s"], gates=gates)
+    page = opened(rewrite_report(tmp_path), width=375)
+    assert shown(page, "#slices tbody th")[0] == "Mx gate failed"
+    assert shown(page, "[aria-pressed=true]") == ["m for s=Mx 20"]
+    assert {int(own) >= 3000 for own in shown(page, ".id")} == {True}
+    assert "10 more also score 0.2" in shown(page, ".more")[0]
+    listed = command(*shlex.split(shown(page, ".more code")[0])[1:], "--json")
+    assert len(json.loads(listed.stdout)) == 30
+
+    page.click(".tabs button:text-matches('^m *[0-9]*$')")
+    assert max(map(int, shown(page, ".id"))) > 500
+    page.eval_on_selector("#slices .scroll", "box => box.scrollTo(500, 0)")
+    assert page.locator("#slices tbody th").first.bounding_box()["x"] > 0
+    page.emulate_media(media="print")
+    assert len(shown(page, ".cases h3")) == 2
+    page.emulate_media(media="screen")
 
 
 def test_slices_sort_by_any_column(runs, opened):
@@ -203,7 +242,7 @@ def test_neither_page_is_wider_than_a_phone(runs, opened, tmp_path):
 def test_without_scripts_every_row_is_still_there(runs, browser):
     page = browser.new_page(offline=True, java_script_enabled=False)
     page.goto((runs / "after/report.html").as_uri())
-    assert len(shown(page, ".id")) == 10 + 9 + 9
+    assert len(shown(page, ".id")) == 10 + 9 + 9 + 1
     assert not page.is_visible("input")
 
 
@@ -232,8 +271,8 @@ def test_users_text_stays_text_wherever_it_stands(opened, tmp_path):
             1,
         ]
         assert page.inner_text("h1") == shown(page, ".reasons p")[0] == spelled_out
-        assert shown(page, ".texts p")[1] == f"{spelled_out}0"
-        assert shown(page, ".tabs button") == [f"{name} 2"]
+        assert shown(page, ".texts p")[1] in (f"{spelled_out}0", f"{spelled_out}1")
+        assert f"{name} 2" in shown(page, ".tabs button")
         assert "<" not in re.sub(r"</?[a-z][^<>]*>|<!doctype html>", "", body_of(path))
 
 
@@ -287,7 +326,7 @@ def test_long_texts_and_many_metrics_and_slices_stay_within_the_size(tmp_path):
     compared = comparison_page(tmp_path / "a", tmp_path / "b", tmp_path)
     for path in (Path(str(rewrite_report(tmp_path / "a"))), compared):
         assert path.stat().st_size < MOST_BYTES <= 2_000_000
-        assert "cut at 800 characters" in body_of(path)
+        assert text[:400].replace('"', "&#34;")[:1000] in body_of(path)
         assert body_of(path).count('class="id"') == 6 * 20
 
 

@@ -46,7 +46,7 @@ class TokenEstimates:
         return Reply("", input_tokens=round(given), output_tokens=round(written))
 
     def learn(self, rough: float, reply: Reply) -> None:
-        if not reply.input_tokens:
+        if not (rough and reply.input_tokens):
             return
         self.replies += 1
         weight = 1 / min(self.replies, _CALLS_REMEMBERED)

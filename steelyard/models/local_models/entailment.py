@@ -12,6 +12,7 @@ _MOST_TOKENS = 512
 _TOKENS_IN_A_BATCH = 2048
 
 
+@weights.once
 def is_classifier(name: str, folder: Path) -> bool:
     with weights.loading(name):
         kinds = weights.load_config(folder).architectures or ()

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from steelyard.core.filters import Filter
 from steelyard.core.values import Row
 from steelyard.results.aggregation.tally import Tally
 from steelyard.results.display import counted, score, shortened
@@ -41,7 +42,7 @@ class RowLists:
         failing = [name for name, own in self._metrics.items() if own["failed"]]
         if len(failing) < 2:
             return sum(own["failed"] for own in self._metrics.values())
-        rows = np.concatenate([self._index.select([f"{name}.failure"]) for name in failing])
+        rows = np.concatenate([self._index.select([Filter(f"{name}.failure")]) for name in failing])
         return len(np.unique(rows)) if self._index.is_whole else None
 
     def all(self) -> list[RowList]:
@@ -52,7 +53,7 @@ class RowLists:
             for own in targets(gate["metric"], self._metrics)
         ]
         slices = dict.fromkeys(
-            (name, "{column}={value}".format(**at))
+            (name, Filter(at["column"], "=", at["value"]))
             for name, at in failing
             if at and name in self._metrics
         )
@@ -70,10 +71,10 @@ class RowLists:
         own = self._metrics[name]
         if self._run.record.metrics[name].traits.kind == "pairwise":
             for side, value in (("baseline wins", 0), ("candidate wins", 1), ("ties", 0.5)):
-                numbers = self._index.select([f"{name}={value}"])
+                numbers = self._index.select(where := [Filter(name, "=", str(value))])
                 about = f"Of {counted(len(numbers), 'row')}{self._among}."
                 rows = self._fetch(name, numbers, _EXAMPLES_OF_A_SIDE)
-                yield self._list(f"{name}: {side}", name, rows, about, [f"{name}={value}"])
+                yield self._list(f"{name}: {side}", name, rows, about, where)
             return
         counts = own["distribution"] or {}
         last = worst[-1]["scores"][name]["value"] if worst else None
@@ -81,8 +82,8 @@ class RowLists:
         ties = sum(rows for value, rows in pairs if value == last)
         yield self._list(name, name, worst, _about(name, worst, own["scored"], int(ties)))
 
-    def _of_slice(self, name: str, where: str) -> RowList:
-        numbers = self._index.select([where, name])
+    def _of_slice(self, name: str, where: Filter) -> RowList:
+        numbers = self._index.select([where, Filter(name)])
         rows = self._fetch(name, numbers)
         last = rows[-1]["scores"][name]["value"] if rows else None
         about = _about(
@@ -92,13 +93,13 @@ class RowLists:
             int((self._index.scores(name)[numbers] == last).sum()),
             self._among,
         )
-        return self._list(f"{name} for {shortened(where)}", name, rows, about, [where])
+        return self._list(f"{name} for {shortened(str(where))}", name, rows, about, [where])
 
     def _failures(self) -> RowList:
         listed, seen, record = [], set(), self._run.record
         for name, own in self._metrics.items():
             for kind in own["failures"]:
-                numbers = self._index.select([f"{name}.failure={kind}"])
+                numbers = self._index.select([Filter(f"{name}.failure", "=", kind)])
                 spread = numbers[:: math.ceil(len(numbers) / _EXAMPLES_OF_A_CAUSE) or 1]
                 fresh = [number for number in spread.tolist() if (number, kind) not in seen]
                 seen |= {(number, kind) for number in fresh}
@@ -116,7 +117,7 @@ class RowLists:
             "failed rows",
             rows_in_turn,
             "Examples of each cause.",
-            self._command([f"{first}.failure"]),
+            self._command([Filter(f"{first}.failure")]),
         )
 
     @property
@@ -128,14 +129,14 @@ class RowLists:
         return list(map(self._run.rows_at(addresses).__getitem__, addresses))
 
     def _list(
-        self, title: str, name: str, rows: list[Row], about: str, where: Sequence[str] = ()
+        self, title: str, name: str, rows: list[Row], about: str, where: Sequence[Filter] = ()
     ) -> RowList:
         sort = f"--sort={'-' * (self._metrics[name]['direction'] == 'lower')}{name}"
         listed = [listed_score(self._run.record, name, row) for row in rows]
         return RowList(title, listed, about, self._command(where, sort))
 
-    def _command(self, where: Sequence[str], *more: str) -> str:
-        filters = (word for text in where for word in ("--where", text))
+    def _command(self, where: Sequence[Filter], *more: str) -> str:
+        filters = (word for own in where for word in ("--where", str(own)))
         return shlex.join(["steelyard", "rows", str(self._run.folder.root), *filters, *more])
 
 

@@ -108,10 +108,10 @@ class RowIndex:
         return self._scores[metric]
 
     def select(
-        self, where: Sequence[str] = (), sort: str | None = None, search: str = ""
+        self, where: Sequence[str | Filter] = (), sort: str | None = None, search: str = ""
     ) -> Integers:
         """The numbers of the rows for which all filters hold. Rows without a value sort last."""
-        filters = [Filter.parse(text) for text in where]
+        filters = [Filter.parse(own) if isinstance(own, str) else own for own in where]
         is_descending = bool(sort and sort.startswith("-") and sort not in self.columns)
         by = sort and sort[is_descending:]
         self._load([*(own.column for own in filters), *filter(None, [by])], filters)

@@ -4,7 +4,7 @@ import functools
 import io
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import msgspec
 
@@ -142,9 +142,8 @@ def _decoder(needs: Needs | None) -> "msgspec.json.Decoder[Row]":
         return msgspec.json.Decoder(Row)
     typed: Any = TypedDict
     scores = typed("Scores", dict.fromkeys(needs.metrics, Any))
-    return msgspec.json.Decoder(
-        typed("Row", dict.fromkeys(needs.sections, Any) | {"scores": scores}, total=False)
-    )
+    sections = {key: NotRequired[Any] if key == "generated" else Any for key in needs.sections}
+    return msgspec.json.Decoder(typed("Row", sections | {"scores": scores}))
 
 
 def _from_jsonl(data: bytes, only: Sequence[int] | None, needs: Needs | None) -> list[Row]:
