@@ -18,6 +18,7 @@ else
 demo: $(VENV)/.local
 	$(BIN)/steelyard run examples/support/job.yaml
 endif
+	@echo "To explore it in a browser: $(BIN)/steelyard view steelyard-runs"
 
 # Every extra, and the tools for tests.
 setup: $(VENV)/.dev
@@ -88,11 +89,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: $(SOURCES) | $(BIN)/python
-	$(INSTALL) -e .
+	$(INSTALL) -e ".[serve]"
 	touch $@
 
 $(VENV)/.local: $(SOURCES) | $(BIN)/python
-	$(INSTALL) -e ".[local]"
+	$(INSTALL) -e ".[local,serve]"
 	touch $@
 
 # uv is several times faster, but torch is left to pip, whose settings may choose a CPU build.

@@ -23,6 +23,7 @@ from steelyard.cli import (
     run,
     runs,
     serve,
+    view,
 )
 from steelyard.core.errors import RunError, SteelyardError
 from steelyard.core.terminal import say
@@ -48,6 +49,7 @@ app.command()(rank.rank)
 app.command()(rows.label)
 app.command()(calibrate.calibrate)
 app.command()(prune.prune)
+app.command()(view.view)
 app.command(context_settings=_PASSES_OPTIONS_ON)(serve.serve)
 app.add_typer(metrics.app, name="metrics")
 

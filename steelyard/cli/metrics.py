@@ -1,7 +1,6 @@
 """`steelyard metrics`: the built-in metrics, and the user's library of rubrics."""
 
 import dataclasses
-import difflib
 import json
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,11 +35,8 @@ StoredName = Annotated[str, typer.Argument(help="A metric in the library: NAME o
 def list_metrics(library: LibraryOption = None, as_json: JsonFlag = False) -> None:
     """List the built-in metrics, and the newest version of each in the library."""
     from steelyard.metrics import catalogue
-    from steelyard.storage.location import in_parallel
 
-    rubrics = _open(library)
-    versions = in_parallel(rubrics.version, rubrics.names())
-    metrics = [*catalogue.built_in(), *map(catalogue.stored, versions)]
+    metrics = catalogue.everything(_open(library))
     if as_json:
         print_json([dataclasses.asdict(metric) for metric in metrics])
         return
@@ -96,8 +92,8 @@ def add(
 ) -> None:
     """Store a rubric as its next version. Stored versions never change."""
     from steelyard.metrics.base import LATER_METRICS
+    from steelyard.metrics.catalogue import check_free
     from steelyard.metrics.judged.files import read_rubric
-    from steelyard.metrics.registry import built_in_names
     from steelyard.storage.location import Location
 
     rubric = read_rubric(Location.parse(file))
@@ -105,8 +101,7 @@ def add(
         name = plain_name(rubric.name) if " " in rubric.name else rubric.name
     rubric = rubric.model_copy(update={"name": name})
     rubrics = _open(library)
-    if rubric.name in built_in_names() and rubric.name not in LATER_METRICS:
-        raise JobError(f"'{rubric.name}' is a built-in metric. Add --name my_{rubric.name}.")
+    check_free(rubric.name)
     if rubric.name in LATER_METRICS:
         say(f"'{rubric.name}' now means yours. builtin:{rubric.name} names the built-in one.")
     _report(rubrics, *rubrics.add(rubric, message), as_json)
@@ -149,10 +144,7 @@ def diff(
     else:
         last_two = rubrics.history(name)[-2:]
         old, new = last_two[0], last_two[-1]
-    lines = difflib.unified_diff(
-        _lines(old), _lines(new), old.reference, new.reference, lineterm=""
-    )
-    changes = "\n".join(lines)
+    changes = "\n".join(new.changes_from(old))
     if as_json:
         print_json({"old": _facts(old), "new": _facts(new), "diff": changes})
     else:
@@ -172,9 +164,7 @@ def restore(
     if len(numbers) != 1:
         raise JobError(f"Give one version to restore, such as: steelyard metrics restore {name} 1")
     rubrics = _open(library)
-    earlier = rubrics.version(name, numbers[0])
-    stored = rubrics.add(earlier.rubric, message or f"Restore version {earlier.number}")
-    _report(rubrics, *stored, as_json)
+    _report(rubrics, *rubrics.restore(name, numbers[0], message), as_json)
 
 
 def _open(library: str | None) -> "Library":
@@ -191,23 +181,6 @@ def _name_and_numbers(reference: str, versions: list[str]) -> tuple[str, list[in
     name, first = split_reference(reference)
     numbers = [version_number(version.removeprefix(f"{name}@")) for version in versions]
     return name, numbers if first is None else [first, *numbers]
-
-
-def _lines(version: "Version") -> list[str]:
-    """A rubric as YAML, where each line of a prompt is a line to compare."""
-    import io
-
-    from ruamel.yaml import YAML
-    from ruamel.yaml.scalarstring import walk_tree
-
-    from steelyard.metrics.judged.files import settings_of
-
-    settings = settings_of(version.rubric)
-    walk_tree(settings)
-    yaml, text = YAML(), io.StringIO()
-    yaml.width = 1 << 20
-    yaml.dump(settings, text)
-    return text.getvalue().splitlines()
 
 
 def _facts(version: "Version") -> dict[str, Any]:

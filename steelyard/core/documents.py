@@ -1,5 +1,7 @@
 """YAML and JSON files that people write: job files and rubrics."""
 
+import copy
+import io
 import json
 import math
 from typing import Any
@@ -9,6 +11,7 @@ from ruamel.yaml.composer import Composer, MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent
+from ruamel.yaml.scalarstring import walk_tree
 
 from steelyard.core.errors import JobError
 from steelyard.core.strict_json import well_formed
@@ -50,6 +53,15 @@ def parse_document(data: bytes, name: str) -> dict[str, Any]:
     if nesting(document) > MAX_DOCUMENT_DEPTH:
         raise _too_deep(name)
     return {key: _well_formed(value) for key, value in document.items()}
+
+
+def as_yaml(document: dict[str, Any]) -> str:
+    """YAML in which each line of a long text is a line to read, edit or compare."""
+    walk_tree(document := copy.deepcopy(document))
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 1 << 20
+    yaml.dump(document, text)
+    return text.getvalue()
 
 
 def _well_formed(value: Any) -> Any:

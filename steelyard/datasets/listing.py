@@ -17,7 +17,9 @@ from steelyard.storage.location import Entry, Location
 _FORMAT_OF_SUFFIX = {suffix: name for name, entry in FORMATS.items() for suffix in entry.suffixes}
 _FORMAT_NAMES = " or ".join(", ".join(FORMATS).rsplit(", ", 1))
 _SHARD = r"(?:-\d+-of-\d+)?"  # as Beam names its output
-_SUFFIX = re.compile(rf"\.({'|'.join(_FORMAT_OF_SUFFIX)}){_SHARD}(?:\.gz)?{_SHARD}$", re.IGNORECASE)
+DATASET_SUFFIX = re.compile(
+    rf"\.({'|'.join(_FORMAT_OF_SUFFIX)}){_SHARD}(?:\.gz)?{_SHARD}$", re.IGNORECASE
+)
 _GZIP = re.compile(rf"\.gz{_SHARD}$", re.IGNORECASE)
 _FILES_OF_A_RUN = {"run.json", "job.json"}
 
@@ -57,7 +59,7 @@ def _version(entry: Entry, by_content: bool) -> str:
 def _format_of(location: Location, given: FileFormat | None) -> FileFormat:
     if given:
         return given
-    if suffix := _SUFFIX.search(location.name):
+    if suffix := DATASET_SUFFIX.search(location.name):
         return _FORMAT_OF_SUFFIX[suffix[1].lower()]
     raise JobError(
         f"The name of {location} does not say its format. Save it as {_FORMAT_NAMES}, "
@@ -72,7 +74,7 @@ def _files_of(uri: str, given: FileFormat | None) -> list[Entry]:
         return [entry]
     base, pattern = _split_at_pattern(location) if entry is None else (location, ["**"])
     matches = sorted(_matches(base, pattern), key=lambda match: match.location)
-    files = [match for match in matches if given or _SUFFIX.search(match.location.name)]
+    files = [match for match in matches if given or DATASET_SUFFIX.search(match.location.name)]
     if not files:
         there = [child.location.name for child in base.children()]
         hint = alternatives(pattern[0], there, f"entries of {base}")

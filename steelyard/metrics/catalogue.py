@@ -6,13 +6,15 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from steelyard.core.errors import JobError
 from steelyard.metrics import learned, retrieval, text
 from steelyard.metrics.agents import counts, tools, trajectory
-from steelyard.metrics.base import Direction, JudgedMetric, Metric
+from steelyard.metrics.base import LATER_METRICS, Direction, JudgedMetric, Metric
 from steelyard.metrics.checks import answers, classification, length, patterns
 from steelyard.metrics.judged import criteria, rag
 from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
-from steelyard.metrics.judged.files import is_rubric_file
+from steelyard.metrics.judged.files import is_rubric_file, settings_of
+from steelyard.metrics.judged.pointwise import OfConversation, Pointwise
 from steelyard.metrics.judged.rubric import Rubric
 from steelyard.metrics.library import Library, Version, split_reference
 from steelyard.metrics.registry import (
@@ -25,6 +27,7 @@ from steelyard.metrics.registry import (
     own_rubric,
     own_rubric_options,
 )
+from steelyard.storage.location import in_parallel
 
 _GROUPS_OF_CLASSES = {
     "text": text.METRICS | classification.METRICS | length.METRICS,
@@ -95,6 +98,24 @@ def built_in() -> list[Description]:
     return sorted(described, key=lambda metric: GROUPS.index(metric.group))
 
 
+def everything(library: Library) -> list[Description]:
+    """The built-in metrics, and then the newest version of each in the library."""
+    return [*built_in(), *map(stored, in_parallel(library.version, library.names()))]
+
+
+def editable_copy(name: str) -> dict[str, Any] | None:
+    """A built-in rubric as the settings of a user's own. None for other metrics."""
+    if name not in rubric_names():
+        return None
+    cls, settings = built_in_rubric(name)
+    if isinstance(rubric := cls.parse(settings), OfConversation):
+        return None
+    own = settings_of(rubric) | {"name": f"my_{name}", "type": "pairwise"}
+    if isinstance(rubric, Pointwise):
+        own |= {"type": "pointwise", "direction": rubric.direction}
+    return own
+
+
 def describe(reference: str, library: Library) -> Description:
     """Anything that a job can name as a metric."""
     if reference.removeprefix(BUILT_IN) in built_in_names() and not is_taken(reference, library):
@@ -103,6 +124,12 @@ def describe(reference: str, library: Library) -> Description:
     if is_rubric_file(reference):
         return _of(rubric, "file", own_rubric_options(rubric))
     return stored(library.version(*split_reference(reference)))
+
+
+def check_free(name: str) -> None:
+    """Refuse a name for the library that jobs would take for a built-in metric."""
+    if name in built_in_names() and name not in LATER_METRICS:
+        raise JobError(f"'{name}' is a built-in metric. Rename yours, as with --name my_{name}.")
 
 
 def stored(version: Version) -> Description:

@@ -4,6 +4,7 @@ Each version is one file: `<library>/<name>/<version>-<random>.json`.
 """
 
 import contextlib
+import difflib
 import json
 import os
 import random
@@ -15,6 +16,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
 
+from steelyard.core.documents import as_yaml
 from steelyard.core.errors import JobError, RunError, alternatives
 from steelyard.core.settings import digest
 from steelyard.metrics.judged.files import parse_rubric, settings_of
@@ -41,6 +43,10 @@ class Version:
     @property
     def reference(self) -> str:
         return f"{self.rubric.name}@{self.number}"
+
+    def changes_from(self, old: "Version") -> list[str]:
+        before, after = (as_yaml(settings_of(own.rubric)).splitlines() for own in (old, self))
+        return [*difflib.unified_diff(before, after, old.reference, self.reference, lineterm="")]
 
 
 def split_reference(reference: str) -> tuple[str, int | None]:
@@ -117,6 +123,9 @@ class Library:
                 return version, True
             time.sleep(random.uniform(0, 0.02 * 2**attempt))
         raise RunError(f"Others are adding to '{name}' in {self.folder}. Try again.")
+
+    def restore(self, name: str, number: int, message: str = "") -> tuple[Version, bool]:
+        return self.add(self.version(name, number).rubric, message or f"Restore version {number}")
 
     def _claim(self, version: Version) -> bool:
         """Write, then look: of two writers of one number, at least one sees the other and yields.

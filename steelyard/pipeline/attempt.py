@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from steelyard.datasets.reading import BatchReader, Chunk
 from steelyard.pipeline.batching import buy_replies
 from steelyard.pipeline.duplicates import first_of_duplicates
-from steelyard.pipeline.following import follow
+from steelyard.pipeline.following import announce, follow
 from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.plan import Plan
 from steelyard.pipeline.progress import ProgressListener
@@ -70,6 +70,14 @@ class Attempt:
         _log.info(
             "Launching %d chunk(s) of %s on %s.", len(spec.chunks), root, type(self.runner).__name__
         )
+        follow(self.runner, spec, self._rows(spec), self.listener)
+
+    def submit(self, spec: GraphSpec) -> str:
+        """Start a graph without waiting, and give its job's id."""
+        if not self.runner.is_dry_run:
+            announce(spec, self._rows(spec))
+        return self.runner.submit(spec)
+
+    def _rows(self, spec: GraphSpec) -> range:
         expected = self.expected_rows or self.plan.chunking.rows
-        done_before = round(expected * (1 - len(spec.chunks) / len(self.chunks)))
-        follow(self.runner, spec, range(done_before, expected), self.listener)
+        return range(round(expected * (1 - len(spec.chunks) / len(self.chunks))), expected)

@@ -4,14 +4,15 @@ import contextlib
 import logging
 import queue
 import threading
-from collections import Counter
+
+import msgspec
 
 from steelyard.core.errors import RunError, SteelyardError, StoreError
 from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.progress import Progress, ProgressListener
 from steelyard.pipeline.runners.base import Runner, as_our_error
 from steelyard.scoring.session import Session
-from steelyard.storage.launch import StatusReader, Usage, WorkerStatus
+from steelyard.storage.launch import Launch, LaunchRecord, StatusReader, WorkerStatus
 
 # Time enough for every worker to hear that it must stop, and to save what it has paid for.
 _HEARTBEATS_TO_STOP = 2.5
@@ -27,6 +28,7 @@ def follow(runner: Runner, spec: GraphSpec, rows: range, listener: ProgressListe
     `rows` runs from the rows that were done before to all that are expected.
     """
     launch, outcome = spec.config.launch, Outcome()
+    record = announce(spec, rows)
 
     def run() -> None:
         try:
@@ -38,7 +40,7 @@ def follow(runner: Runner, spec: GraphSpec, rows: range, listener: ProgressListe
     thread = threading.Thread(target=run, name="steelyard-runner", daemon=True)
     try:
         thread.start()
-        _watch(spec, rows, outcome, listener)
+        _watch(launch, record, outcome, listener)
     except BaseException as error:
         reason = error if isinstance(error, SteelyardError) else RunError("Interrupted.")
         with contextlib.suppress(SteelyardError):
@@ -55,9 +57,11 @@ def follow(runner: Runner, spec: GraphSpec, rows: range, listener: ProgressListe
         Session.end(launch)
 
 
-def _watch(spec: GraphSpec, rows: range, outcome: Outcome, listener: ProgressListener) -> None:
+def _watch(
+    launch: Launch, record: LaunchRecord, outcome: Outcome, listener: ProgressListener
+) -> None:
     """Wait for the outcome. A runner may hide one worker's error, so the stop file is read too."""
-    launch, reader = spec.config.launch, StatusReader(spec.config.launch.work)
+    reader = StatusReader(launch.work)
     statuses: list[WorkerStatus] = []
     while True:
         error = None
@@ -70,16 +74,11 @@ def _watch(spec: GraphSpec, rows: range, outcome: Outcome, listener: ProgressLis
             statuses = list(reader.read().values())
         if error:
             raise error
-        listener.update(_progress(spec, rows, statuses))
+        listener.update(Progress.of(record, statuses))
 
 
-def _progress(spec: GraphSpec, rows: range, statuses: list[WorkerStatus]) -> Progress:
-    own = [status for status in statuses if status.launch == spec.config.launch.id]
-    return Progress(
-        rows.start + sum(status.rows for status in own),
-        rows.stop,
-        sum((status.usage for status in statuses), Usage()),
-        spec.finalizer.suite.is_priced,
-        sum((Counter(status.counters) for status in own), Counter()),
-        next((status.waiting_for for status in own if status.waiting_for), None),
-    )
+def announce(spec: GraphSpec, rows: range) -> LaunchRecord:
+    launch = spec.config.launch
+    record = LaunchRecord(launch.id, rows.start, rows.stop, spec.finalizer.suite.is_priced)
+    launch.record_file.write(msgspec.json.encode(record))
+    return record

@@ -99,7 +99,7 @@ def submit_job(job: Job, options: LaunchOptions, listener: ProgressListener) -> 
             attempt.run(spec)
             return Submitted(str(run.root), None)
         try:
-            return Submitted(str(run.root), attempt.runner.submit(spec))
+            return Submitted(str(run.root), attempt.submit(spec))
         except Exception as error:
             raise as_our_error(error, spec.config.launch) from None
 

@@ -3,12 +3,13 @@
 import sys
 import time
 from collections import Counter, deque
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from steelyard.core.terminal import printable, say
-from steelyard.storage.launch import Usage
+from steelyard.storage.launch import LaunchRecord, Usage, WorkerStatus
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -33,6 +34,19 @@ class Progress:
     is_priced: bool
     counters: Counter[str]
     waiting_for: str | None
+
+    @classmethod
+    def of(cls, launch: LaunchRecord, statuses: Collection[WorkerStatus]) -> Self:
+        """`statuses` are those of all of the run's launches, whose usage adds up."""
+        own = [status for status in statuses if status.launch == launch.id]
+        return cls(
+            launch.rows_before + sum(status.rows for status in own),
+            launch.expected_rows,
+            sum((status.usage for status in statuses), Usage()),
+            launch.is_priced,
+            sum((Counter(status.counters) for status in own), Counter()),
+            next((status.waiting_for for status in own if status.waiting_for), None),
+        )
 
 
 class ProgressListener:

@@ -28,7 +28,7 @@ def admit(request: Request, token: str | None) -> None:
         is_same = hmac.compare_digest(given.strip().encode("latin-1"), token.encode())
         if not (scheme.lower() == "bearer" and is_same):
             raise ApiError(Status.UNAUTHENTICATED, "Send 'Authorization: Bearer' with the token.")
-    elif not is_loopback(_host_name(headers.get("host", ""))):
+    elif not is_loopback(host_name(headers.get("host", ""))):
         # A page can point its own name at loopback, and is then of the same origin.
         message = "Without a token, the Host header must be localhost or a loopback address."
         raise ApiError(Status.PERMISSION_DENIED, message)
@@ -40,24 +40,24 @@ def admit(request: Request, token: str | None) -> None:
         raise ApiError(Status.INVALID_ARGUMENT, "Send 'Content-Type: application/json'.", 415)
 
 
-def _host_name(header: str) -> str:
+def host_name(header: str) -> str:
     name, colon, port = header.rpartition(":")
     return (name if colon and port.isdigit() else header).removeprefix("[").removesuffix("]")
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, most: int = MAX_BODY_BYTES) -> bytes:
     """The request's body.
 
     A body that is too large is refused by its header, or else as soon as it shows.
     """
-    message = f"The body is larger than the limit of {MAX_BODY_BYTES >> 20} MiB."
+    message = f"The body is larger than the limit of {most >> 20} MiB."
     too_large = ApiError(Status.INVALID_ARGUMENT, message, 413)
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+    if int(request.headers.get("content-length", 0)) > most:
         raise too_large
     body = bytearray()
     async for piece in request.stream():
         body += piece
-        if len(body) > MAX_BODY_BYTES:
+        if len(body) > most:
             raise too_large
     return bytes(body)
 

@@ -139,8 +139,7 @@ class Operations:
         document, export = request.translated(self._setup.judge)
         job = build_job(document, {"output": str(prefix)}, {"uris": uris}, {})
         checked = planning.check(job)
-        for location in checked.source.locations:
-            root.check_found(location, _URIS)
+        root.check_source(checked.source, _URIS)
         return checked, export
 
     def _work(self) -> None:

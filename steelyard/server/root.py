@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from steelyard.compat.vertex_api.wire import ApiError, Status
 from steelyard.core.errors import JobError
+from steelyard.datasets.source import Source
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER
 
@@ -37,21 +38,22 @@ class Root:
             location = Location.parse(uri, str(self.location))
         except JobError:
             raise self._denied(uri, field) from None
-        if not self._admits(location):
+        if not self.admits(location):
             raise self._denied(uri, field)
         return location
 
-    def check_found(self, location: Location, field: str) -> None:
+    def check_source(self, source: Source, field: str) -> None:
         """Refuse a file that a folder or a pattern led to, if it is a link out of the root."""
-        if not self._admits(location):
-            raise self._denied(str(location), field)
+        for location in source.locations:
+            if not self.admits(location):
+                raise self._denied(str(location), field)
 
     def check_prefix(self, prefix: Location, field: str) -> None:
         """Refuse an output prefix that leads out. A run also writes beside its own folder."""
         if not _real(prefix / SHARED_FOLDER).is_within(_real(self.location)):
             raise self._denied(str(prefix / SHARED_FOLDER), field)
 
-    def _admits(self, location: Location) -> bool:
+    def admits(self, location: Location) -> bool:
         real, root = _real(location), _real(self.location)
         steps = real.path.removeprefix(root.path).casefold().split("/")
         return real.is_within(root) and SHARED_FOLDER not in steps

@@ -3,8 +3,10 @@
 import importlib
 import signal
 import socket
+from collections.abc import Callable
 
 import uvicorn
+from fastapi import FastAPI
 
 from steelyard.core.errors import JobError, RunError
 from steelyard.core.model_settings import Judge
@@ -38,26 +40,31 @@ def serve(setup: Setup, host: str, port: int, token: str | None, check_judge: bo
         with_defaults(judge)
     _check_root(setup)
     # Before any operation continues: the port may be that of a server which is running them.
-    with _listening(host, port) as listener:
+    with listening(host, port) as listener:
         with quiet_beam():
             _load_beam(BeamOptions.parse(setup.beam_options))
         # Shows that the root can be written, and makes an empty bucket prefix exist.
         write_json(setup.root.state / "server.json", {"steelyard_version": VERSION})
-        config = uvicorn.Config(
-            create_app(setup, token),
-            lifespan="on",
-            log_level="warning",
-            proxy_headers=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_SECONDS_FOR_OPEN_CALLS,
-        )
-        server = uvicorn.Server(config)
-        # Uvicorn raises the signal again once it has shut down.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, server.handle_exit)
         name = f"[{host}]" if ":" in host else host
-        say(f"Serving {setup.root.location} on http://{name}:{listener.getsockname()[1]}")
-        server.run([listener])
+        line = f"Serving {setup.root.location} on http://{name}:{listener.getsockname()[1]}"
+        run_until_stopped(create_app(setup, token), listener, lambda: say(line))
+
+
+def run_until_stopped(app: FastAPI, listener: socket.socket, announce: Callable[[], None]) -> None:
+    config = uvicorn.Config(
+        app,
+        lifespan="on",
+        log_level="warning",
+        proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SECONDS_FOR_OPEN_CALLS,
+    )
+    server = uvicorn.Server(config)
+    # Uvicorn raises the signal again once it has shut down.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    announce()
+    server.run([listener])
     if not server.started:
         raise RunError("The server could not start.")
 
@@ -68,7 +75,7 @@ def _check_root(setup: Setup) -> None:
         raise JobError(f"--root {root} is a file. Give a folder or a bucket prefix.")
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def listening(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)

@@ -1,7 +1,7 @@
 """The protocol between the workers of a launch, and the command that follows them.
 
 A launch is one attempt at a run. Its processes share nothing but files, and none is renamed or
-locked, so this works on any store. Each worker process does the following once a heartbeat.
+locked, so this works on any store. Each worker does its part once a heartbeat.
 
 Status: it writes `<work>/status/<launch>-<worker>.json` if that has changed. The command adds
     these up for its progress display, and the last step for the summary's `usage`. A failed
@@ -17,6 +17,9 @@ Leases: while it has calls to send to a model with a quota, it rewrites a file i
     (`models/limits/leases.py`).
 Replies: it adds the replies that it has paid for to the packs in `<shared>/replies/`
     (`storage/packs.py`), and always before it marks their rows as done.
+
+Before any of that, the command writes `<work>/launch.json`, with the launch's id and the rows that
+it expects. With that, any other process can follow the launch or stop it.
 """
 
 import uuid
@@ -78,6 +81,16 @@ class WorkerStatus:
 
 
 @dataclass(frozen=True)
+class LaunchRecord:
+    id: str
+    rows_before: int
+    """Those that earlier launches had done."""
+    expected_rows: int
+    is_priced: bool
+    format: int = 1
+
+
+@dataclass(frozen=True)
 class Launch:
     """The files of one attempt at a run."""
 
@@ -91,6 +104,17 @@ class Launch:
     def heartbeat_seconds(self) -> float:
         """The time between writes of one file. Cloud Storage allows one a second."""
         return 0.4 if self.work.is_local else 1.5
+
+    @property
+    def record_file(self) -> Location:
+        """Holds the `LaunchRecord` of the run's latest launch."""
+        return self.work / "launch.json"
+
+    def latest(self) -> LaunchRecord | None:
+        try:
+            return msgspec.json.decode(self.record_file.read(), type=LaunchRecord)
+        except (FileNotFoundError, ValueError):
+            return None
 
     def status_of(self, worker: str) -> Location:
         return self.work / "status" / f"{self.id}-{worker}.json"

@@ -3,12 +3,10 @@
 import json
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import steelyard
 from steelyard.core.scores import Failure, FailureKind, Score
@@ -17,6 +15,7 @@ from steelyard.results.report import rewrite_report, write_comparison_report
 from steelyard.results.report.page import MOST_BYTES
 from steelyard.results.stored import worst_rows
 from steelyard.storage.location import Location
+from tests.support.browser import shown
 from tests.support.command import command
 from tests.support.judge_server import JudgeServer, Text, verdict
 from tests.support.stored_runs import store_run
@@ -73,14 +72,6 @@ def runs(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture(scope="module")
 def tab(browser):
     return browser.new_page(offline=True)
 
@@ -112,10 +103,6 @@ def comparison_page(baseline, candidate, folder):
     path = folder / "comparison.html"
     write_comparison_report(Location.parse(path), compare_runs(baseline, candidate))
     return path
-
-
-def shown(page, selector):
-    return page.locator(f"{selector}:visible").all_inner_texts()
 
 
 def assert_side_by_side(page, left, right):

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from steelyard.metrics.base import Traits
 from steelyard.results.aggregation.slicing import cluster_hashes
 from steelyard.results.display import counted, distinct_labels, number
 from steelyard.results.excerpts import excerpt
-from steelyard.results.labels.sheets import read_sheet
+from steelyard.results.labels.sheets import read_sheet, repeated_id
 from steelyard.results.labels.store import Labels, label_value, save_calibration, saved_labels
 from steelyard.results.report import rewrite_report
 from steelyard.results.stored.run import RowAddress, StoredRun, input_batch, metric_values
@@ -115,6 +116,7 @@ def _read(run: StoredRun, metric: str, column: str | None, people: Sequence[Labe
     is_pair = record.metrics[metric].traits.kind == "pairwise"
     totals = ClusterTotals() if record.cluster else None
     columns: set[str] = set()
+    seen: Counter[str] = Counter()
     addresses, kept, unscored = [], [], 0
     for part, rows in enumerate(run.rows_by_part()):
         batch, scores = input_batch(rows), metric_values(rows, metric)
@@ -128,6 +130,7 @@ def _read(run: StoredRun, metric: str, column: str | None, people: Sequence[Labe
                 place = f"{source}: row '{ids[row]}' has {{}} in '{column or 'label'}'"
                 labels[row, person] = label_value(values[row], is_pair, place)
         scored, labelled = ~np.isnan(scores), ~np.isnan(labels).all(axis=1)
+        seen.update(itertools.compress(ids, labelled) if people else ())
         clusters = np.zeros(len(rows), np.int64)
         if record.cluster and totals:
             clusters = cluster_hashes(batch, record.cluster)
@@ -138,6 +141,9 @@ def _read(run: StoredRun, metric: str, column: str | None, people: Sequence[Labe
         unscored += int((labelled & ~scored).sum())
         if len(columns) < _MOST_COLUMNS_KEPT:
             columns |= batch.keys
+    for own, count in seen.most_common(1):
+        if count > 1:
+            raise repeated_id(run, own)
     if column and not addresses and not unscored:
         options = alternatives(column, sorted(columns - {column}), "other columns")
         raise JobError(

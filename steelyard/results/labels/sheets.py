@@ -123,11 +123,15 @@ def _rows_by_id(run: StoredRun, ids: set[str]) -> dict[str, int]:
     )
     for number, own in enumerate(every):
         if own in ids and found.setdefault(own, number) != number:
-            raise JobError(
-                f"{run.folder.root} has more than one row with the id '{own}', so labels cannot "
-                "be joined. Set dataset.id to a column that differs in every row."
-            )
+            raise repeated_id(run, own)
     return found
+
+
+def repeated_id(run: StoredRun, given: str) -> JobError:
+    return JobError(
+        f"{run.folder.root} has more than one row with the id '{given}', so labels cannot "
+        "be joined. Set dataset.id to a column that differs in every row."
+    )
 
 
 def _check_rows(run: StoredRun, file: Location, responses: dict[str, str]) -> None:

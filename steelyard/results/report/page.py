@@ -85,7 +85,9 @@ def environment() -> "Environment":
         lstrip_blocks=True,
         optimized=False,
     )
-    style, script = ((_HERE / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
+    style, script = (
+        (_HERE / "static" / name).read_text(encoding="utf-8") for name in ("page.css", "page.js")
+    )
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.globals |= {"style": Markup(style), "script": Markup(script), "digest": digest}
     shared = (as_label, counted, interval, number, p_value, percent, shortened)

@@ -52,7 +52,9 @@ def bars(distribution: Mapping[str, Any], axis: Axis) -> list[Bar]:
     """The bars of a summary's distribution. A bar for one value stands centred on it."""
     counts = distribution["counts"]
     if "edges" in distribution:
-        ranges = list(pairwise(distribution["edges"]))
+        first, *inner, last = distribution["edges"]
+        # 0.15, and not 0.15000000000000002, since the app's filters are made of them.
+        ranges = list(pairwise([first, *(float(f"{edge:.12g}") for edge in inner), last]))
         spans = [(axis.at(low), axis.at(high) - axis.at(low)) for low, high in ranges]
     else:
         ranges = [(value, value) for value in distribution["values"]]

@@ -1,7 +1,7 @@
 """The runs under a prefix."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from steelyard.core.errors import JobError
@@ -52,9 +52,13 @@ def checked_prefix(prefix: str | os.PathLike[str]) -> Location:
 def list_runs(prefix: str | os.PathLike[str], name: str | None = None) -> list[dict[str, Any]]:
     """Each run's status and its main figure for each metric, oldest first."""
     runs = [run for run in past_runs(checked_prefix(prefix)) if name in (None, run.record.name)]
+    return run_entries(zip(runs, in_parallel(PastRun.finished, runs), strict=True))
+
+
+def run_entries(runs: Iterable[tuple[PastRun, StoredRun | None]]) -> list[dict[str, Any]]:
     latest: dict[tuple[str | None, str], StoredRun] = {}
     entries = []
-    for past, run in zip(runs, in_parallel(PastRun.finished, runs), strict=True):
+    for past, run in runs:
         entries.append(_entry(past, run.summary if run else {}))
         for metric, own in entries[-1]["metrics"].items():
             assert run

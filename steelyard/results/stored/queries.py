@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -273,4 +274,5 @@ def _rows_with(part: Entry, text: str) -> Iterator[int]:
     }
     for wanted in spellings:
         if wanted in data:
-            yield from (row for row, line in enumerate(data.split(b"\n")) if wanted in line)
+            in_a_value = re.compile(re.escape(wanted) + rb'(?![^"\\]*"\s*:)').search
+            yield from (row for row, line in enumerate(data.split(b"\n")) if in_a_value(line))

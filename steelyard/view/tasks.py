@@ -1,0 +1,61 @@
+"""Work that may take longer than a page should: it goes on in a thread, and its result is kept."""
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 1.0
+
+
+class StillWorkingError(Exception):
+    """The app answers this with a page that asks again."""
+
+    def __init__(self, since: float, share: float | None) -> None:
+        self.since, self.share = since, share
+
+
+class Tasks:
+    def __init__(self, most_kept: int) -> None:
+        self._most_kept, self._lock = most_kept, threading.Lock()
+        self._tasks: OrderedDict[Hashable, tuple[Future[Any], float]] = OrderedDict()
+
+    def result(
+        self, key: Hashable, work: Callable[[], T], share: Callable[[], float] | None = None
+    ) -> T:
+        """`key` must change when the result would. An error is told once, and not kept."""
+        with self._lock:
+            if key not in self._tasks:
+                self._tasks[key] = (_started(work), time.monotonic())
+            self._tasks.move_to_end(key)
+            future, since = self._tasks[key]
+            while len(self._tasks) > self._most_kept:
+                self._tasks.popitem(last=False)
+        if not wait([future], PATIENCE_SECONDS).done:
+            raise StillWorkingError(since, share and share())
+        if future.exception():
+            self.forget_if_done(key)
+        return cast(T, future.result())
+
+    def forget_if_done(self, key: Hashable) -> None:
+        with self._lock:
+            if key in self._tasks and self._tasks[key][0].done():
+                del self._tasks[key]
+
+
+def _started(work: Callable[[], T]) -> Future[T]:
+    """Not in an executor, whose threads Ctrl-C would wait for."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
