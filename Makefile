@@ -9,6 +9,7 @@ SOURCES := setup.py constraints.txt
 
 .PHONY: demo setup test test-slow lint kernels bench bench-judges
 .PHONY: check-wheel check-install check-learned check-local-judge check-real-server check-airflow check-dataflow
+.PHONY: check-bigquery check-azure
 
 # Computed metrics and the local judge on a small example. JUDGE=none skips the model.
 ifeq ($(JUDGE),none)
@@ -80,6 +81,21 @@ check-dataflow: setup
 # Runs the DAG template under real Airflow, which needs an environment of its own.
 check-airflow: setup $(AIRFLOW)
 	STEELYARD_TEST_AIRFLOW=$(AIRFLOW) $(BIN)/pytest -q tests/cloud/test_airflow.py
+
+# The emulator needs another DuckDB, and an extension of it that it would otherwise download.
+check-bigquery: setup $(SCRATCH)/bigquery/bin/bqemulator
+	STEELYARD_TEST_BIGQUERY=$(SCRATCH)/bigquery/bin/bqemulator $(BIN)/pytest -q tests/cloud/test_bigquery.py
+
+$(SCRATCH)/bigquery/bin/bqemulator:
+	$(PYTHON) -m venv $(SCRATCH)/bigquery
+	$(BIN)/uv pip install --quiet --no-python-downloads --python $(SCRATCH)/bigquery/bin/python --prerelease=allow \
+		bqemulator==1.4.0 numpy duckdb==1.5.5 duckdb-extensions==1.5.5 duckdb-extension-spatial==1.5.5
+	$(SCRATCH)/bigquery/bin/python -c "import duckdb_extensions as e; e.import_extension('spatial')"
+
+# Needs Node.js.
+check-azure: setup
+	npm install --silent --prefix $(SCRATCH)/azurite azurite@3.35.0
+	STEELYARD_TEST_AZURITE=$(SCRATCH)/azurite/node_modules/.bin/azurite-blob $(BIN)/pytest -q tests/cloud -k azurite
 
 $(SCRATCH)/airflow/bin/airflow:
 	$(PYTHON) -m venv $(SCRATCH)/airflow

@@ -48,7 +48,7 @@ setup(
     ],
     extras_require={
         "anthropic": ["anthropic[aiohttp]>=2.25,<3"],
-        "azure": ["azure-identity>=1.20"],
+        "azure": ["adlfs>=2026.8", "azure-identity>=1.20"],
         "dask": ["apache-beam[dask]"],
         "gcp": ["apache-beam[gcp]", "google-cloud-aiplatform>=1.165", "google-genai>=2.34,<4"],
         # sentencepiece 0.2.3 needs protobuf 7, which Beam excludes.

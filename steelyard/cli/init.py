@@ -46,6 +46,7 @@ def init(
     ] = None,
     judge_url: Annotated[str | None, typer.Option(metavar="URL", help="Its server.")] = None,
     encoding: Annotated[str, typer.Option(help="Of text files, such as cp932.")] = "utf-8",
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of an Excel file.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the job file.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -59,7 +60,7 @@ def init(
     file = _new_file(job, force)
     given = columns_of(maps or [])
     uris = [str(Location.parse(uri)) for uri in datasets]
-    dataset = Dataset.parse({"uris": uris, "columns": given, "encoding": encoding})
+    dataset = Dataset.parse({"uris": uris, "columns": given, "encoding": encoding, "sheet": sheet})
     profile = ColumnProfile.of(dataset)
     asks = sys.stdin.isatty() and sys.stderr.isatty() and not as_json
 

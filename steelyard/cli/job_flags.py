@@ -42,6 +42,18 @@ class JobFlags:
     uris: Annotated[
         list[str] | None, _option("--input", "PATH", "A file, folder or glob. Repeatable.")
     ] = None
+    query: Annotated[str | None, _option("--query", "SQL", "Read BigQuery, not --input.")] = None
+    sheet: Annotated[str | None, _option("--sheet", "NAME", "Of an Excel file.")] = None
+    where: Annotated[
+        list[str] | None, _option("--where", "FILTER", "Only rows such as lang=ja. Repeatable.")
+    ] = None
+    joined: Annotated[
+        list[str] | None, _option("--join", "PATH", "Adds its columns to each row. Repeatable.")
+    ] = None
+    join_key: Annotated[str | None, _option("--join-key", "COLUMN", "Default: id.")] = None
+    output_table: Annotated[
+        str | None, _option("--output-table", "bq://TABLE", "Gets the scored rows too.")
+    ] = None
     mappings: Annotated[
         list[str] | None, _option("--map", "FIELD=COLUMN", "Where a field is. Repeatable.")
     ] = None
@@ -93,6 +105,7 @@ class JobFlags:
             "metrics": self.metrics,
             "output": self.output,
             "budget": self.budget,
+            "output_table": self.output_table,
         }
         if self.until_decided or self.precisions:
             until = {"gates": True} if self.until_decided else {}
@@ -103,7 +116,9 @@ class JobFlags:
             own = self._file[0].get("until")
             settings["until"] = (own if isinstance(own, dict) else {}) | until | precision
         names = ("uris", "slices", "id", "cluster", "limit", "sample", "seed", "encoding")
-        dataset = {name: getattr(self, name) for name in names}
+        dataset = {name: getattr(self, name) for name in (*names, "query", "sheet", "where")}
+        if self.joined or self.join_key:
+            dataset["join"] = {"uris": self.joined or [], "key": self.join_key or "id"}
         return build_job(
             self._file[0],
             settings | {"reuse": False if self.no_reuse else None},

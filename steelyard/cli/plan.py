@@ -36,7 +36,15 @@ def plan(
     from steelyard.pipeline.runners.options import BeamOptions
 
     with quiet_beam():
-        planned = planning.plan(planning.check(job))
+        checked = planning.check(job)
+    if (scanned := checked.source.bytes_to_scan) is not None:
+        say("plan runs no query, so the rows and calls are unknown, and no column is checked.")
+        print(f"Scan:    {scanned:,} bytes in BigQuery")
+        if as_json:
+            print_json({"rows": None, "scanned_bytes": scanned})
+        return
+    with quiet_beam():
+        planned = planning.plan(checked)
         for message in planned.aliases:
             say(message)
         choose_runner(

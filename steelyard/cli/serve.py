@@ -25,6 +25,12 @@ def serve(
     max_jobs: Annotated[
         int, typer.Option(metavar="N", min=1, max=64, help="Jobs that run at once. Others wait.")
     ] = 2,
+    tables: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tables", metavar="PATTERN", help="BigQuery tables open to requests. Default: *"
+        ),
+    ] = None,
     workers: WorkersFlag = None,
     judge: JudgeFlag = None,
     judge_url: JudgeUrlFlag = None,
@@ -50,7 +56,9 @@ def serve(
 
     flags = judge_block(judge, judge_url, rpm, tpm)
     block = {**DEFAULT_JUDGE, **{key: value for key, value in flags.items() if value is not None}}
-    setup = Setup(Root(Location.parse(root)), block, max_jobs, workers, context.args)
+    setup = Setup(
+        Root(Location.parse(root)), block, max_jobs, workers, context.args, tables or ["*"]
+    )
     token = os.environ.get(startup.TOKEN_VARIABLE, "").strip() or None
     # A server of computed metrics needs no judge, so the default one is checked on first use.
     startup.serve(setup, host, port, token, check_judge=judge is not None)

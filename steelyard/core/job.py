@@ -14,7 +14,7 @@ from steelyard.core.settings import Settings
 DEFAULT_OUTPUT = "steelyard-runs"
 FUNCTION_LIMITS = frozenset({"rpm", "concurrency", "retry_timeout"})
 
-FileFormat = Literal["jsonl", "json", "csv", "tsv", "parquet"]
+FileFormat = Literal["jsonl", "json", "csv", "tsv", "parquet", "xlsx", "arrow"]
 
 
 def _as_list(given: Any) -> Any:
@@ -38,24 +38,14 @@ def _are_filters(texts: list[str]) -> list[str]:
 Filters = Annotated[Names, AfterValidator(_are_filters)]
 
 
-class Dataset(Settings):
-    uris: Annotated[list[Uri], BeforeValidator(_as_list), Field(min_length=1)]
-    columns: dict[str, str] = {}
-    id: str | None = None
-    slices: Names = []
-    cluster: str | None = None
+class Origin(Settings):
+    """Where some rows are, and how they are read."""
+
+    uris: Annotated[list[Uri], BeforeValidator(_as_list), Field(min_length=1)] = []
+    query: str | None = None
     encoding: str = "utf-8"
     format: FileFormat | None = None
-    limit: int | None = Field(None, gt=0)
-    sample: int | None = Field(None, gt=0)
-    seed: int = Field(0, ge=0)
-    lists: Names = []
-    keep_thinking: bool = False
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_short_form(cls, given: Any) -> Any:
-        return {"uris": given} if isinstance(given, str | os.PathLike | list) else given
+    sheet: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None
 
     @field_validator("encoding")
     @classmethod
@@ -65,6 +55,37 @@ class Dataset(Settings):
         except LookupError:
             raise ValueError(f"'{encoding}' is no encoding. Try utf-8, cp932 or utf-16.") from None
         return codecs.lookup(encoding).name.removesuffix("-sig")
+
+    @model_validator(mode="after")
+    def _uris_or_query(self) -> Self:
+        if bool(self.uris) == bool(self.query):
+            raise ValueError("give uris, or else a query for BigQuery.")
+        return self
+
+
+class Join(Origin):
+    """Other rows, whose columns are added to the row with the same key."""
+
+    key: str = "id"
+
+
+class Dataset(Origin):
+    columns: dict[str, str] = {}
+    id: str | None = None
+    slices: Names = []
+    cluster: str | None = None
+    limit: int | None = Field(None, gt=0)
+    sample: int | None = Field(None, gt=0)
+    seed: int = Field(0, ge=0)
+    lists: Names = []
+    keep_thinking: bool = False
+    where: Filters = []
+    join: Join | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, given: Any) -> Any:
+        return {"uris": given} if isinstance(given, str | os.PathLike | list) else given
 
     @model_validator(mode="after")
     def _limit_or_sample(self) -> Self:
@@ -201,6 +222,7 @@ class Job(Scoring):
     max_failure_rate: float = Field(0.01, ge=0, le=1)
     output: Uri = DEFAULT_OUTPUT
     output_format: Literal["jsonl", "parquet"] = "jsonl"
+    output_table: str | None = None
     experiment: str | None = None
 
 

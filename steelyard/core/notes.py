@@ -86,10 +86,10 @@ class Notes:
 
     def add(self, given: Note, indexes: Iterable[int] = ()) -> None:
         key = (given.kind, given.template)
-        known, rows = self._found.get(key) or (given, set())
+        known, rows = self._found.get(key) or (None, set())
         rows.update(indexes)
-        both = _both(known, given)
-        self._found[key] = both._replace(total=len(rows)) if both.counts_rows else both, rows
+        both = _both(known, given) if known else given
+        self._found[key] = both._replace(total=len(rows)) if rows else both, rows
 
     def all(self) -> list[Note]:
         return [found for found, _ in self._found.values()]

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from steelyard.core.job import Dataset
-from steelyard.datasets.reading import Chunk
+from steelyard.core.notes import note
+from steelyard.datasets.reading import LEFT_OUT, Chunk
 from steelyard.datasets.source import Preview, Split
 
 # The local runner deals chunks out once, so there must be enough of them to come out even.
@@ -57,8 +58,7 @@ def make_chunks(
     batch_rows = min(max(rows // _FEWEST_CHUNKS, fewest), most)
     rows_covered = rows if dataset.limit else total_rows
     chunk_rows = max(batch_rows * rows_covered / rows, rows_covered / _MOST_CHUNKS)
-    total_bytes = sum(one.size for one in source.inputs)
-    chunk_bytes = math.ceil(chunk_rows * total_bytes / total_rows)
+    chunk_bytes = math.ceil(chunk_rows * source.size / total_rows)
 
     chunks: Iterable[Chunk] = _group(source.split(chunk_bytes), chunk_bytes)
     if dataset.limit:
@@ -85,30 +85,41 @@ def _group(sized_splits: Iterable[tuple[Split, float]], chunk_bytes: int) -> Ite
     yield Chunk(next(indexes), tuple(splits))
 
 
-def count_rows(chunk: Chunk, enough: float = math.inf) -> int:
-    """A chunk's rows, counted until there are more than `enough`."""
-    if chunk.keep is not None:
-        return len(chunk.keep)
-    count = 0
-    for block in (block for split in chunk.splits for block in split.blocks()):
-        count += len(block.rows)
-        if count > enough:
+def count_rows(chunk: Chunk) -> int:
+    return _count(chunk)[0] if chunk.keep is None else len(chunk.keep)
+
+
+def _count(chunk: Chunk, enough: float = math.inf) -> tuple[int, int]:
+    """A chunk's rows and those left out, counted until there are more than `enough`."""
+    rows = left_out = 0
+    for counts in (counts for split in chunk.splits for counts in split.counts()):
+        rows, left_out = rows + counts[0], left_out + counts[1]
+        if rows > enough:
             break
-    return count
+    return rows, left_out
+
+
+def _note_left_out(count: int, among: str = "") -> None:
+    if count:
+        note("left_out", LEFT_OUT.format(rows=f"{count:,} row(s){among}"), count=count)
 
 
 def _first_rows(chunks: Iterable[Chunk], limit: int) -> Iterator[Chunk]:
+    left_out = 0
     for chunk in chunks:
-        count = count_rows(chunk, enough=limit)
+        count, others = _count(chunk, enough=limit)
         yield chunk if count <= limit else replace(chunk, keep=tuple(range(limit)))
-        limit -= count
+        limit, left_out = limit - count, left_out + others
         if limit <= 0:
-            return
+            break
+    _note_left_out(left_out, " of those that were read for the limit")
 
 
 def _sample_rows(chunks: list[Chunk], size: int, seed: int) -> list[Chunk]:
     """The same rows for the same seed, however the input is sharded."""
-    starts = [0, *itertools.accumulate(map(count_rows, chunks))]
+    counts, left_out = zip(*map(_count, chunks), strict=True)
+    _note_left_out(sum(left_out))
+    starts = [0, *itertools.accumulate(counts)]
     chosen = sorted(random.Random(seed).sample(range(starts[-1]), min(size, starts[-1])))
     sampled = []
     for chunk, (start, end) in zip(chunks, itertools.pairwise(starts), strict=True):

@@ -9,7 +9,13 @@ from typing import cast
 from steelyard.core.errors import JobError
 from steelyard.core.values import Row
 from steelyard.datasets.formats import json_lines
-from steelyard.datasets.formats.input_file import InputFile, Span, check_unchanged, is_gzip, unsplit
+from steelyard.datasets.formats.input_file import (
+    InputFile,
+    Span,
+    check_unchanged,
+    is_packed,
+    unsplit,
+)
 from steelyard.datasets.formats.table import FORMATS
 from steelyard.datasets.source import Block, Input, Preview, Source, Split
 from steelyard.storage.location import Location, in_parallel
@@ -80,7 +86,7 @@ def _inspect(file: InputFile, expected_columns: Collection[str]) -> InputFile:
     if file.size == 0:
         return replace(file, format="jsonl", compressed=False)
     # S3 does not list a Content-Encoding, and sends the object packed.
-    file = replace(file, compressed=file.compressed or is_gzip(file))
+    file = replace(file, compressed=file.compressed or is_packed(file))
     return FORMATS[file.format].inspect(file, expected_columns)
 
 

@@ -1,13 +1,14 @@
 """From a dataset's files, folders and globs to its list of files."""
 
 import fnmatch
+import json
 import posixpath
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from steelyard.core.errors import JobError, alternatives
-from steelyard.core.job import Dataset, FileFormat
+from steelyard.core.job import FileFormat, Origin
 from steelyard.core.notes import note
 from steelyard.core.strict_json import well_formed
 from steelyard.datasets.formats.input_file import MOST_BYTES_HASHED, InputFile, content_hash
@@ -18,33 +19,44 @@ _FORMAT_OF_SUFFIX = {suffix: name for name, entry in FORMATS.items() for suffix 
 _FORMAT_NAMES = " or ".join(", ".join(FORMATS).rsplit(", ", 1))
 _SHARD = r"(?:-\d+-of-\d+)?"  # as Beam names its output
 DATASET_SUFFIX = re.compile(
-    rf"\.({'|'.join(_FORMAT_OF_SUFFIX)}){_SHARD}(?:\.gz)?{_SHARD}$", re.IGNORECASE
+    rf"\.({'|'.join(_FORMAT_OF_SUFFIX)}){_SHARD}(?:\.gz|\.zstd?)?{_SHARD}$", re.IGNORECASE
 )
-_GZIP = re.compile(rf"\.gz{_SHARD}$", re.IGNORECASE)
+_LATER_FORMATS = re.compile(rf"\.(xls[xm]|arrow|feather|zstd?){_SHARD}(\.gz)?$", re.IGNORECASE)
+_PACKED = re.compile(rf"\.(gz|zstd?){_SHARD}$", re.IGNORECASE)
 _FILES_OF_A_RUN = {"run.json", "job.json"}
 
 
-def list_files(dataset: Dataset) -> list[InputFile]:
+def list_files(dataset: Origin) -> list[InputFile]:
     """Each file once, in the order of the URIs and then by name. The URIs must be absolute."""
     found = {e.location: e for uri in dataset.uris for e in _files_of(uri, dataset.format)}
     entries = list(found.values())
-    base = posixpath.commonpath(["/" + entry.location.parent.path.lstrip("/") for entry in entries])
+    base = posixpath.commonpath([posixpath.dirname(_path_of(entry.location)) for entry in entries])
     by_content = sum(entry.size for entry in entries) <= MOST_BYTES_HASHED
 
     def describe(entry: Entry) -> InputFile:
         location = entry.location
         return InputFile(
-            name=well_formed(posixpath.relpath("/" + location.path.lstrip("/"), base)),
+            name=well_formed(posixpath.relpath(_path_of(location), base)),
             location=location,
             size=entry.size,
             version=_version(entry, by_content),
             stamp=entry.stamp,
             format=_format_of(location, dataset.format),
             encoding=dataset.encoding,
-            compressed=entry.is_gzip_encoded or bool(_GZIP.search(location.name)),
+            compressed=entry.is_gzip_encoded or bool(_PACKED.search(location.name)),
+            sheet=dataset.sheet,
         )
 
-    return list(map(describe, entries))
+    files = list(map(describe, entries))
+    if dataset.sheet and all(file.format != "xlsx" for file in files):
+        raise JobError("sheet is for an .xlsx file, and the dataset has none.")
+    return files
+
+
+def _path_of(location: Location) -> str:
+    return "/" + (location.path.partition("::")[0] if location.scheme else location.path).lstrip(
+        "/"
+    )
 
 
 def _version(entry: Entry, by_content: bool) -> str:
@@ -74,7 +86,16 @@ def _files_of(uri: str, given: FileFormat | None) -> list[Entry]:
         return [entry]
     base, pattern = _split_at_pattern(location) if entry is None else (location, ["**"])
     matches = sorted(_matches(base, pattern), key=lambda match: match.location)
+    if saved := _saved_by_hugging_face(matches):
+        return saved
     files = [match for match in matches if given or DATASET_SUFFIX.search(match.location.name)]
+    # A folder that the first release could read means the same rows as it did then.
+    older = [match for match in files if given or not _LATER_FORMATS.search(match.location.name)]
+    files = (
+        files
+        if re.search("xls|arrow|feather|zst", pattern[-1].rpartition(".")[2], re.I)
+        else older or files
+    )
     if not files:
         there = [child.location.name for child in base.children()]
         hint = alternatives(pattern[0], there, f"entries of {base}")
@@ -83,11 +104,33 @@ def _files_of(uri: str, given: FileFormat | None) -> list[Entry]:
     if skipped := sorted(match.location.name for match in set(matches) - set(files)):
         note(
             "skipped_files",
-            f"Skipped {len(skipped)} file(s) of no known format in {uri}, such as {skipped[0]}. "
-            "dataset.format reads them too.",
+            f"Skipped {len(skipped)} file(s) of another format in {uri}, such as {skipped[0]}. "
+            "To read them too, add a URI that names their suffix, or set dataset.format.",
             count=len(skipped),
         )
     return files
+
+
+def _saved_by_hugging_face(matches: list[Entry]) -> list[Entry]:
+    """The shards of a `save_to_disk` folder, whose JSON files are no rows."""
+    by_location = {match.location: match for match in matches}
+    folders = [own.parent for own in by_location if own.name == "dataset_info.json"]
+    states = [own / "state.json" for own in folders if own / "state.json" in by_location]
+    if states[1:]:
+        splits = ", ".join(str(state.parent) for state in states)
+        raise JobError(f"A saved dataset has several splits. Name one or more of them: {splits}.")
+    try:
+        named = [(own, json.loads(own.read())["_data_files"]) for own in states]
+        shards = [own.parent / file["filename"] for own, files in named for file in files]
+    except (ValueError, LookupError, TypeError):
+        return []
+    for shard in shards:
+        if shard not in by_location:
+            raise JobError(f"{shard} is missing from its saved dataset.")
+    others = (own for own in matches if own.location.parent != states[0].parent)
+    if shards and any(own.location.name != "dataset_dict.json" for own in others):
+        raise JobError(f"{states[0].parent} is a saved dataset. Give it as a URI of its own.")
+    return [by_location[shard] for shard in shards]
 
 
 def _split_at_pattern(location: Location) -> tuple[Location, list[str]]:

@@ -8,12 +8,13 @@ from typing import Any, Protocol
 from steelyard.core import strict_json
 from steelyard.core.batch import Batch, FieldRules, Part
 from steelyard.core.literals import from_literal
-from steelyard.core.notes import Notes, note
+from steelyard.core.notes import Note, Notes, note
 from steelyard.core.scores import Failure, Failures
 from steelyard.core.values import Row, column_values, spellings
 from steelyard.datasets.source import Block, Split
 
 MAX_BATCH_BYTES = 6 << 20
+LEFT_OUT = "dataset.where left out {rows}."
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Reader:
     rules: FieldRules = field(default_factory=FieldRules)
     lists: Sequence[str] = ()
     """Columns whose cells spell lists."""
+    counts_left_out: bool = True
+    """False where not all rows are read, and so the launcher counts."""
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
         """A chunk's batches: at least one, so that even an empty chunk is seen to be done."""
@@ -64,6 +67,8 @@ class Reader:
             for given, rows in block.notes:
                 if not rows:
                     pending.notes.add(given)
+            if block.left_out and self.counts_left_out:
+                pending.notes.add(Note("left_out", LEFT_OUT, block.left_out, True, ""))
             taken = 0
             while taken < len(block.rows):
                 if len(pending.rows) >= self.batch_rows or pending.size >= MAX_BATCH_BYTES:
@@ -71,7 +76,7 @@ class Reader:
                     index += 1
                     pending, unchecked = _PendingBatch(), []
                 end = taken + self.batch_rows - len(pending.rows)
-                self._gather(pending, split, _take(block, range(len(block.rows))[taken:end]))
+                self._gather(pending, split, block.take(range(len(block.rows))[taken:end]))
                 taken = end
         yield self._batch(pending, Part(chunk.index, index, last=True), unchecked)
 
@@ -144,22 +149,8 @@ def _chosen_blocks(chunk: Chunk) -> Iterator[tuple[Split, Block]]:
                 continue
             first = bisect.bisect_left(chunk.keep, passed)
             end = bisect.bisect_left(chunk.keep, passed + len(block.rows))
-            yield split, _take(block, [row - passed for row in chunk.keep[first:end]])
+            yield split, block.take([row - passed for row in chunk.keep[first:end]])
             passed += len(block.rows)
             if end == len(chunk.keep):
                 return
         yield split, Block()
-
-
-def _take(block: Block, indexes: Sequence[int]) -> Block:
-    if len(indexes) == len(block.rows):
-        return block
-    moved = {old: new for new, old in enumerate(indexes)} if block.problems or block.notes else {}
-    notes = ((given, {moved[row] for row in rows if row in moved}) for given, rows in block.notes)
-    return Block(
-        [block.rows[index] for index in indexes],
-        [block.lines[index] for index in indexes],
-        [block.numbers[index] for index in indexes],
-        {moved[old]: problem for old, problem in block.problems.items() if old in moved},
-        [(given, rows) for given, rows in notes if rows or not given.counts_rows],
-    )

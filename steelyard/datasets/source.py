@@ -27,6 +27,23 @@ class Block:
     problems: Failures = field(default_factory=dict)
     notes: Sequence[tuple[Note, set[int]]] = ()
     """Each call of `note` while the block was read, with the indexes of its rows."""
+    left_out: int = 0
+    """The rows among them that the dataset's `where` removed."""
+
+    def take(self, indexes: Sequence[int]) -> "Block":
+        if len(indexes) == len(self.rows):
+            return self
+        moved = {old: new for new, old in enumerate(indexes)} if self.problems or self.notes else {}
+        notes = (
+            (given, {moved[row] for row in rows if row in moved}) for given, rows in self.notes
+        )
+        return Block(
+            [self.rows[index] for index in indexes],
+            [self.lines[index] for index in indexes],
+            [self.numbers[index] for index in indexes],
+            {moved[old]: problem for old, problem in self.problems.items() if old in moved},
+            [(given, rows) for given, rows in notes if rows or not given.counts_rows],
+        )
 
     @property
     def size(self) -> int:
@@ -67,8 +84,12 @@ class Split(ABC):
             if block is None and not log.calls:
                 return
             block = block or Block()
-            block.notes = log.calls
+            block.notes = [*block.notes, *log.calls]
             yield block
+
+    def counts(self) -> Iterator[tuple[int, int]]:
+        """The rows of each block, and those left out of it. It may be quicker than reading."""
+        return ((len(block.rows), block.left_out) for block in self.blocks())
 
 
 @dataclass
@@ -86,6 +107,15 @@ class Input(NamedTuple):
     uri: str
     size: int
     version: str
+
+
+class Staging(NamedTuple):
+    """Where a source may keep a copy of something for a run."""
+
+    folder: Location
+    run_id: str
+    is_continued: bool
+    most_rows: int | None = None
 
 
 class Source(ABC):
@@ -108,6 +138,20 @@ class Source(ABC):
     @abstractmethod
     def split(self, size: int | None = None) -> Iterator[tuple[Split, float]]:
         """All rows in order, as splits of about `size` bytes or of any, each with its size."""
+
+    def staged(self, staging: Staging) -> "Source":
+        """The source as a run's workers read it, with the same fingerprint."""
+        return self
+
+    @property
+    def size(self) -> int:
+        """In the bytes that `split` counts."""
+        return sum(one.size for one in self.inputs)
+
+    @property
+    def bytes_to_scan(self) -> int | None:
+        """What a warehouse would bill for, if no row can be seen before that is paid."""
+        return None
 
     def numbered(self, splits: list[Split], has_ids: bool) -> list[Split]:
         """The first splits, each knowing its first row's number, where that takes reading."""

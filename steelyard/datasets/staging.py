@@ -6,7 +6,7 @@ from typing import Any
 
 from steelyard.core import strict_json
 from steelyard.core.errors import JobError
-from steelyard.datasets.formats.parquet import arrow_rows
+from steelyard.datasets.formats.arrow import arrow_rows
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER
 

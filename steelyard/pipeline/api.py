@@ -93,7 +93,9 @@ def job_of(
     if block is not None:
         return built
     staged = {"uris": [str(stage(dataset, Location.parse(built.output)))]}
-    in_utf8 = built.dataset.model_copy(update=staged | {"encoding": "utf-8", "format": None})
+    in_utf8 = built.dataset.model_copy(
+        update=staged | {"encoding": "utf-8", "format": None, "sheet": None}
+    )
     return built.model_copy(update={"dataset": in_utf8})
 
 
@@ -101,7 +103,9 @@ def _dataset_block(dataset: Any) -> Mapping[str, Any] | None:
     """None for rows in memory."""
     if dataset is None:
         return {}
-    if isinstance(dataset, Mapping) and "uris" in dataset:
+    if isinstance(dataset, Mapping) and (
+        "uris" in dataset or isinstance(dataset.get("query"), str)
+    ):
         return dataset
     paths = dataset if isinstance(dataset, list | tuple) else [dataset]
     is_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)

@@ -20,7 +20,9 @@ def read_job_file(path: str | os.PathLike[str]) -> Document:
         files = [name for name in names if name.endswith((".yaml", ".yml", ".json"))]
         there = alternatives(location.name, files, f"job files in {location.parent}")
         raise JobError(f"There is no job file {location}. {there}")
-    if location.name.lower().endswith((".jsonl", ".gz", ".csv", ".tsv", ".parquet")):
+    if location.name.lower().endswith(
+        (".jsonl", ".gz", ".csv", ".tsv", ".parquet", ".xlsx", ".zst")
+    ):
         raise JobError(
             f"{location.name} is a dataset, not a job file. Give it as --input, which takes one "
             "path each time: put a glob in quotes."
@@ -55,7 +57,9 @@ def build_job(
     if "uris" in dataset:
         dataset["uris"] = _absolute(dataset["uris"], ".")
     merged = {**document, **settings}
-    if "dataset" not in merged and "uris" not in dataset:
+    if isinstance(join := dataset.get("join"), Mapping) and "uris" in join:
+        dataset["join"] = {**join, "uris": _absolute(join["uris"], ".")}
+    if "dataset" not in merged and not dataset.keys() & {"uris", "query"}:
         raise JobError("The job has no dataset. Give --input, or dataset: {uris: [FILE]}.")
     if dataset:
         merged["dataset"] = _dataset(merged.get("dataset", {}), dataset)
@@ -77,8 +81,9 @@ def _absolute(paths: Any, folder: str) -> Any:
 
 def _dataset(own: Any, overrides: Document) -> Document:
     own = own if isinstance(own, dict) else {"uris": own}
-    if overrides.keys() & {"limit", "sample"}:
-        own = {key: value for key, value in own.items() if key not in ("limit", "sample")}
+    for either in (("limit", "sample"), ("uris", "query")):
+        if overrides.keys() & either:
+            own = {key: value for key, value in own.items() if key not in either}
     return {**own, **overrides}
 
 
@@ -96,7 +101,11 @@ def _judge(own: Any, overrides: Document) -> Document:
 
 def _with_absolute_paths(job: Job) -> Job:
     folder = str(Location.parse(job.folder))
-    dataset: Dataset = job.dataset.model_copy(update={"uris": _absolute(job.dataset.uris, folder)})
+    join = job.dataset.join
+    join = join and join.model_copy(update={"uris": _absolute(join.uris, folder)})
+    dataset: Dataset = job.dataset.model_copy(
+        update={"uris": _absolute(job.dataset.uris, folder), "join": join}
+    )
     gates = [g.model_copy(update={"baseline": _absolute(g.baseline, folder)}) for g in job.gates]
     output = _absolute(job.output, folder if "output" in job.model_fields_set else ".")
     paths = {"folder": folder, "output": output, "library": _absolute(job.library, folder)}

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.job import Job
 from steelyard.core.notes import Notes
+from steelyard.datasets.source import Staging
 from steelyard.models.cache import compact_replies
 from steelyard.pipeline import opening, retrying
 from steelyard.pipeline.attempt import Attempt
 from steelyard.pipeline.batching import BatchesCancelledError, buy_replies
-from steelyard.pipeline.plan import Plan, check, plan
+from steelyard.pipeline.plan import CheckedJob, Plan, check, plan
 from steelyard.pipeline.progress import ProgressListener
 from steelyard.pipeline.runners.base import Runner, as_our_error, quiet_beam
 from steelyard.pipeline.runners.choice import choose_runner
@@ -19,6 +20,7 @@ from steelyard.pipeline.until import score_until
 from steelyard.results.experiments import logging_fault
 from steelyard.results.finalizer import Finalizer
 from steelyard.results.report import rewrite_report
+from steelyard.results.stored import output_table
 from steelyard.results.stored.manifest import as_committed, settle_retry
 from steelyard.results.stored.record import RunRecord
 from steelyard.results.stored.result import Result
@@ -122,9 +124,13 @@ def _prepare(
         listener.tell(f"The run {run.root} has finished already.")
         if checked.experiment and logging_fault(run, checked.experiment.name):
             checked.experiment.log(run)
+        if job.output_table:
+            output_table.write(job.output_table, stored)
         return run, None
 
-    planned = plan(checked, opening.rows_at_once(run))
+    if job.output_table:
+        output_table.prepare(job.output_table)
+    planned = plan(_staged(checked, run), opening.rows_at_once(run))
     runner = choose_runner(planned, beam_options, options.workers, options.owns_process)
     if not (waits or runner.outlives_launcher):
         raise JobError("--no-wait is for a runner that goes on by itself, such as DataflowRunner.")
@@ -159,6 +165,14 @@ def _prepare(
         left, chunks = len(attempt.spec().chunks), len(attempt.chunks)
         listener.tell(f"Continuing {run.root}: {left:,} of {chunks:,} chunks are left.")
     return run, replace(attempt, finalizer=finalizer)
+
+
+def _staged(checked: CheckedJob, run: RunFolder) -> CheckedJob:
+    folder = run.prefix / SHARED_FOLDER / "inputs"
+    staging = Staging(folder, run.id, run.record.exists(), checked.job.dataset.limit)
+    with Notes().collecting() as notes:
+        source = checked.source.staged(staging)
+    return replace(checked, source=source, notes=[*checked.notes, *notes.on_whole_job()])
 
 
 def _finished(run: RunFolder, options: LaunchOptions) -> StoredRun | None:
@@ -217,6 +231,7 @@ def _attempt(
         planned.notes,
         options.export,
         checked.experiment,
+        job.output_table,
     )
     return Attempt(
         planned, runner, listener, config, finalizer, planned.reader, planned.chunking.chunks

@@ -9,17 +9,19 @@ from steelyard.core.job import Job
 from steelyard.core.notes import Note, Notes
 from steelyard.core.settings import digest
 from steelyard.datasets.chunking import Chunking, make_chunks
+from steelyard.datasets.columns import DatasetColumns
 from steelyard.datasets.reading import Reader
 from steelyard.datasets.registry import open_source
 from steelyard.datasets.source import Preview, Source
 from steelyard.metrics.learned.base import LearnedMetric
 from steelyard.metrics.python_function import PythonMetric
-from steelyard.pipeline.columns import DatasetColumns, expected_columns, resolve_columns
+from steelyard.pipeline.columns import expected_columns, resolve_columns
 from steelyard.results.aggregation.tally import Tally
 from steelyard.results.experiments import Experiment
 from steelyard.results.gates.checking import check_gates
 from steelyard.results.gates.deciding import check_until
 from steelyard.scoring.suite import MetricSuite
+from steelyard.storage import bigquery
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class CheckedJob:
         return {
             "input": self.source.fingerprint,
             "dataset settings": digest(
-                job.dataset.model_dump(exclude={"uris"}, exclude_defaults=True)
+                job.dataset.model_dump(
+                    exclude={"uris": True, "join": {"uris"}}, exclude_defaults=True
+                )
             ),
             "metrics or models": digest(self.suite.identity() + [job.repeats] * (job.repeats > 1)),
             "settings": digest(job.model_dump(include=rest, exclude_defaults=True)),
@@ -100,6 +104,8 @@ def check(job: Job) -> CheckedJob:
             check_until(
                 job.until, job.gates, {own.name: own.summarized for own in suite.everything}
             )
+        if job.output_table:
+            bigquery.table_id(job.output_table, "output_table")
         source, experiment = open_source(job.dataset), Experiment.of(job, suite)
     return CheckedJob(job, suite, source, experiment, notes.on_whole_job())
 
@@ -122,7 +128,8 @@ def plan(checked: CheckedJob, rows_at_once: int | None = None) -> Plan:
     repeats = checked.job.repeats
     chunking = replace(chunking, rows=chunking.rows * repeats)
     rules, batch_rows = replace(columns.rules, repeats=repeats), -(-chunking.batch_rows // repeats)
-    reader = Reader(columns.mapping, columns.id, batch_rows, rules, dataset.lists)
+    reads_all = not (dataset.limit or dataset.sample)
+    reader = Reader(columns.mapping, columns.id, batch_rows, rules, dataset.lists, reads_all)
     return Plan(
         checked,
         preview,

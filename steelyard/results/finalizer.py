@@ -15,6 +15,7 @@ from steelyard.results.aggregation.tally import Tally
 from steelyard.results.experiments import Experiment
 from steelyard.results.gates.outcomes import apply_gates
 from steelyard.results.report import write_report
+from steelyard.results.stored import output_table
 from steelyard.results.stored.baselines import mark_baselines
 from steelyard.results.stored.manifest import settle_retry, write_manifest
 from steelyard.results.stored.run import StoredRun
@@ -42,6 +43,7 @@ class Finalizer:
     """From checking and planning the job."""
     export: Callable[[RunFolder], None] | None = None
     experiment: Experiment | None = None
+    table: str | None = None
     earlier: Summary | None = None
     """The summary that a retry replaces."""
     add_sampling: Callable[[Summary], None] | None = None
@@ -84,6 +86,8 @@ class Finalizer:
         run = replace(run, is_retry=False)
         if self.export:
             self.export(run)
+        if self.table:
+            output_table.write(self.table, StoredRun.of(run, summary))
         mark_baselines(StoredRun.of(run, summary))
         run.success.write(b"")
         self.pointer.remove()

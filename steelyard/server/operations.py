@@ -1,5 +1,6 @@
 """The queue of `evaluateDataset` operations, and the threads that run their jobs."""
 
+import fnmatch
 import queue
 import threading
 import time
@@ -24,6 +25,7 @@ from steelyard.results.findings import note_lines
 from steelyard.results.stored.result import Result
 from steelyard.server.records import Operation, Records
 from steelyard.server.root import Root
+from steelyard.storage import bigquery
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import RunFolder
 
@@ -43,6 +45,8 @@ class Setup:
     max_jobs: int = 2
     workers: int | None = None
     beam_options: Sequence[str] = ()
+    tables: Sequence[str] = ("*",)
+    """Patterns of the BigQuery tables that a request may name."""
 
     @property
     def leases(self) -> Location:
@@ -100,7 +104,8 @@ class Operations:
             message = f"The limit of {MOST_UNFINISHED:,} unfinished operations is reached."
             raise ApiError(Status.RESOURCE_EXHAUSTED, message)
         checked, _ = self._checked(body)
-        planning.plan(checked)
+        if checked.source.bytes_to_scan is None:
+            planning.plan(checked)
         with self._lock:
             run_id = new_run_id()
         operation = Operation(parent or "projects/-/locations/-", body, run_id)
@@ -133,7 +138,12 @@ class Operations:
 
     def _checked(self, body: Document) -> tuple[planning.CheckedJob, Export]:
         root, request = self._setup.root, DatasetRequest.parse(body)
-        uris = [str(root.resolve(uri, _URIS)) for uri in request.uris]
+        uris = [
+            self._allowed_table(uri)
+            if request.dataset.bigquery_source
+            else str(root.resolve(uri, _URIS))
+            for uri in request.uris
+        ]
         prefix = root.resolve(request.prefix, _PREFIX)
         root.check_prefix(prefix, _PREFIX)
         document, export = request.translated(self._setup.judge)
@@ -141,6 +151,12 @@ class Operations:
         checked = planning.check(job)
         root.check_source(checked.source, _URIS)
         return checked, export
+
+    def _allowed_table(self, uri: str) -> str:
+        table, allowed = bigquery.table_id(uri, "input_uri"), self._setup.tables
+        if not any(fnmatch.fnmatchcase(table, pattern) for pattern in allowed):
+            raise ApiError(Status.PERMISSION_DENIED, f"The server may read {', '.join(allowed)}.")
+        return uri
 
     def _work(self) -> None:
         while task := self._queue.get():
@@ -199,9 +215,14 @@ class Operations:
 
 
 def _response(job: Job, result: Result) -> Document:
+    uris = job.dataset.uris
+    is_table = uris[0].startswith(bigquery.SCHEME)
+    dataset = (
+        {"bigquerySource": {"inputUri": uris[0]}} if is_table else {"gcsSource": {"uris": uris}}
+    )
     return {
         "aggregationOutput": {
-            "dataset": {"gcsSource": {"uris": job.dataset.uris}},
+            "dataset": dataset,
             "aggregationResults": aggregations_of(RunFolder(Location.parse(result.run_dir))),
         },
         "outputInfo": {"gcsOutputDirectory": result.run_dir},

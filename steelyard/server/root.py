@@ -1,6 +1,7 @@
 """The one folder or bucket prefix under which requests may read and write."""
 
 import os
+import re
 from dataclasses import dataclass
 
 from steelyard.compat.vertex_api.wire import ApiError, Status
@@ -56,7 +57,9 @@ class Root:
     def admits(self, location: Location) -> bool:
         real, root = _real(location), _real(self.location)
         steps = real.path.removeprefix(root.path).casefold().split("/")
-        return real.is_within(root) and SHARED_FOLDER not in steps
+        # To fsspec, :: chains a second URL on, and a web server reads %2e%2e as two dots.
+        is_plain = real.is_local or not re.search("::|%2[ef]|%5c|\\\\", real.path, re.IGNORECASE)
+        return is_plain and real.is_within(root) and SHARED_FOLDER not in steps
 
     def _denied(self, uri: str, field: str) -> ApiError:
         return ApiError(

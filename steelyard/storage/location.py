@@ -2,14 +2,11 @@
 
 import contextlib
 import contextvars
-import functools
 import gzip
 import io
-import logging
 import os
 import posixpath
 import tempfile
-import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +14,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeVar, cast
 
-from steelyard.core.errors import JobError, SteelyardError, StoreError, import_extra
+from steelyard.core.errors import JobError, SteelyardError, StoreError
+from steelyard.storage.stores import WRITABLE_SCHEMES, checked_scheme, store_of
 from steelyard.storage.streams import LocalFile, RemoteFile
 
 if TYPE_CHECKING:
@@ -29,18 +27,14 @@ R = TypeVar("R")
 PARALLEL_REQUESTS = 16
 GZIP_MAGIC = b"\x1f\x8b"
 _REMOTE_READ_BYTES = 1 << 20
-_SCHEMES = {"gs": "gs", "gcs": "gs", "s3": "s3", "s3a": "s3"}
-_CONNECTION_SETTINGS = ("AWS_", "GOOGLE_APPLICATION_CREDENTIALS", "STORAGE_EMULATOR_HOST")
+_TIME_KEYS = ("mtime", "LastModified", "last_modified")
+_CHECKSUM_KEYS = ("md5Hash", "crc32c", "ETag", "etag", "blob_id", "CRC", "Last-Modified")
+_read_whole: dict["Location", bytes] = {}
 _CREDENTIALS_HINTS = {
     "DefaultCredentialsError": "Run `gcloud auth application-default login`, "
     "or set GOOGLE_APPLICATION_CREDENTIALS.",
     "NoCredentialsError": "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
 }
-
-_connecting = threading.Lock()
-
-# It logs the traceback of each fault that it then raises.
-logging.getLogger("gcsfs").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -64,7 +58,7 @@ class Location:
     """Any fault but a missing file is raised as a `StoreError` that names the path."""
 
     scheme: str
-    """`gs`, `s3`, or empty for this machine."""
+    """Such as `gs` or `s3`. Empty for this machine."""
     path: str
 
     @classmethod
@@ -75,11 +69,10 @@ class Location:
             return cls.parse(f"{relative_to.rstrip('/')}/{uri}")
         if not separator:
             return cls("", os.path.abspath(os.path.join(relative_to, os.path.expanduser(uri))))
-        if scheme.lower() not in _SCHEMES:
-            raise JobError(f"{scheme}:// is not supported. Use a local path, gs:// or s3://.")
-        if not path.partition("/")[0]:
+        scheme = checked_scheme(uri)
+        if scheme in WRITABLE_SCHEMES and not path.partition("/")[0]:
             raise JobError(f"{uri} names no bucket. Write {scheme}://BUCKET/PATH.")
-        return cls(_SCHEMES[scheme.lower()], posixpath.normpath(path))
+        return cls(scheme, path if "::" in path else posixpath.normpath(path))
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.path}" if self.scheme else self.path
@@ -89,7 +82,8 @@ class Location:
 
     @property
     def name(self) -> str:
-        return posixpath.basename(self.path)
+        # In a chain such as zip://rows.csv::data.zip, the file comes first.
+        return posixpath.basename(self.path.partition("::")[0] if self.scheme else self.path)
 
     @property
     def parent(self) -> "Location":
@@ -104,8 +98,21 @@ class Location:
         return self.scheme == folder.scheme and inside
 
     def read(self, start: int | None = None, end: int | None = None) -> bytes:
-        with self._trying("read") as store:
-            return cast(bytes, store.cat_file(self.path, start=start, end=end))
+        with self._trying("read") as (store, path):
+            if self.scheme in WRITABLE_SCHEMES:
+                return cast(bytes, store.cat_file(path, start=start, end=end))
+            if (whole := _read_whole.get(self)) is None:
+                data = cast(bytes, store.cat_file(path, start=start, end=end))
+                if end is None or len(data) <= end - (start or 0):
+                    return data
+                whole = self._keep_whole(data)
+            return whole[start:end]
+
+    def _keep_whole(self, data: bytes) -> bytes:
+        """For a web server that ignores ranges, or states no size."""
+        _read_whole.clear()
+        _read_whole[self] = data
+        return data
 
     def read_if_there(self) -> bytes | None:
         try:
@@ -125,8 +132,8 @@ class Location:
 
     def open_stored(self) -> io.BufferedReader:
         """A file's bytes as stored. Reading raises if they end before the size that it had."""
-        with self._trying("read") as store:
-            entry = self._entry(store.info(self.path))
+        with self._trying("read") as (store, path):
+            entry = self._entry(store.info(path), self)
             if self.is_local:
                 return io.BufferedReader(LocalFile(self.path, entry.size))
         fetch = self._read_packed if entry.is_gzip_encoded else self.read
@@ -141,28 +148,28 @@ class Location:
     def _read_packed(self, start: int | None, end: int | None) -> bytes:
         """As `read`, by a client that accepts gzip and leaves it packed, so that ranges hold."""
         with self._explaining("read"):
-            store = _store(self.scheme, unpacks=False)
-            return cast(bytes, store.cat_file(self.path, start=start, end=end))
+            store, path = store_of(self.scheme, self.path, unpacks=False)
+            return cast(bytes, store.cat_file(path, start=start, end=end))
 
     def write(self, data: bytes, durable: bool = False) -> None:
         """All or nothing: no reader ever sees part of the data. `durable` outlasts a power cut."""
         if self.is_local:
             self.write_pieces([data], durable)
             return
-        with self._trying("write") as store:
+        with self._trying("write") as (store, path):
             # So that a browser shows a report, rather than saving it.
             kind = "text/html" if self.name.endswith(".html") else "application/octet-stream"
-            key = "ContentType" if self.scheme == "s3" else "content_type"
-            store.pipe_file(self.path, data, **{key: kind})
+            key = {"s3": "ContentType", "gs": "content_type"}.get(self.scheme)
+            store.pipe_file(path, data, **{key: kind} if key else {})
 
     def write_pieces(self, pieces: Iterable[bytes], durable: bool = False) -> None:
         """As `write`, for more data than memory should hold."""
-        with self._trying("write") as store:
+        with self._trying("write") as (store, path):
             if not self.is_local:
                 with tempfile.NamedTemporaryFile() as spool:
                     spool.writelines(pieces)
                     spool.flush()
-                    store.put_file(spool.name, self.path)
+                    store.put_file(spool.name, path)
                 return
             os.makedirs(self.parent.path, exist_ok=True)
             draft = (self.parent / f".{uuid.uuid4().hex}.draft").path
@@ -180,8 +187,8 @@ class Location:
 
     def remove(self) -> None:
         """Remove a file, if it is there."""
-        with contextlib.suppress(FileNotFoundError), self._trying("remove") as store:
-            store.rm_file(self.path)
+        with contextlib.suppress(FileNotFoundError), self._trying("remove") as (store, path):
+            store.rm_file(path)
 
     def files(self) -> list[Entry]:
         """Every file under a folder, to any depth. Links are not followed."""
@@ -191,12 +198,12 @@ class Location:
 
     def remove_tree(self) -> None:
         """Remove a folder with all that is in it."""
-        with contextlib.suppress(FileNotFoundError), self._trying("remove") as store:
-            store.rm(self.path, recursive=True)
+        with contextlib.suppress(FileNotFoundError), self._trying("remove") as (store, path):
+            store.rm(path, recursive=True)
 
     def entry(self) -> Entry | None:
-        with contextlib.suppress(FileNotFoundError), self._trying("read") as store:
-            return self._entry(store.info(self.path))
+        with contextlib.suppress(FileNotFoundError), self._trying("read") as (store, path):
+            return self._entry(store.info(path), self)
         return None
 
     def exists(self) -> bool:
@@ -204,20 +211,25 @@ class Location:
 
     def children(self) -> list[Entry]:
         """A folder's entries in name order, without hidden ones. A missing folder has none."""
-        with contextlib.suppress(FileNotFoundError), self._trying("list") as store:
-            entries = [self._entry(info) for info in store.ls(self.path, detail=True)]
-            shown = (e for e in entries if e.location != self and e.location.name[:1] != ".")
+        with contextlib.suppress(FileNotFoundError), self._trying("list") as (store, path):
+            listed = {info["name"].rstrip("/"): info for info in store.ls(path, detail=True)}
+            listed.pop(path.rstrip("/"), None)
+            entries = (
+                self._entry(info, self / posixpath.basename(n)) for n, info in listed.items()
+            )
+            shown = (entry for entry in entries if entry.location.name[:1] != ".")
             return sorted(shown, key=lambda entry: entry.location)
         return []
 
-    def _entry(self, info: dict[str, Any]) -> Entry:
-        if info.get("islink") and os.path.exists(info["name"]):
-            target = os.path.realpath(info["name"])
-            info = _store("").info(target) | {"name": info["name"]}
-        modified = info.get("mtime") or info.get("LastModified") or 0.0
-        checksum = info.get("md5Hash") or info.get("crc32c") or info.get("ETag")
+    def _entry(self, info: dict[str, Any], location: "Location") -> Entry:
+        if self.is_local and info.get("islink") and os.path.exists(info["name"]):
+            info = store_of("", "")[0].info(os.path.realpath(info["name"]))
+        if info["type"] == "file" and info.get("size") is None:
+            info = info | {"size": len(location._keep_whole(location.read()))}
+        modified = next(filter(None, map(info.get, _TIME_KEYS)), 0.0)
+        checksum = next(map(str, filter(None, map(info.get, _CHECKSUM_KEYS))), None)
         return Entry(
-            Location(self.scheme, info["name"].rstrip("/") or "/"),
+            location,
             is_folder=info["type"] == "directory",
             size=int(info.get("size") or 0),
             modified=modified.timestamp() if isinstance(modified, datetime) else modified,
@@ -227,9 +239,11 @@ class Location:
         )
 
     @contextlib.contextmanager
-    def _trying(self, verb: str) -> Iterator["AbstractFileSystem"]:
+    def _trying(self, verb: str) -> Iterator[tuple["AbstractFileSystem", str]]:
+        if verb in ("write", "remove") and self.scheme not in WRITABLE_SCHEMES:
+            raise JobError(f"Cannot {verb} {self}. Use a local path, gs://, s3:// or az://.")
         with self._explaining(verb):
-            yield _store(self.scheme)
+            yield store_of(self.scheme, self.path)
 
     @contextlib.contextmanager
     def _explaining(self, verb: str) -> Iterator[None]:
@@ -244,38 +258,13 @@ class Location:
             raise StoreError(f"Cannot {verb} {self}: {self._reason(error)}") from error
 
     def _reason(self, error: Exception) -> str:
-        if isinstance(error, FileNotFoundError) and not self.is_local:
+        is_missing = isinstance(error, FileNotFoundError) or "ContainerNotFound" in str(error)
+        if is_missing and not self.is_local:
             return f"there is no bucket '{self.path.partition('/')[0]}'."
         if hint := _CREDENTIALS_HINTS.get(type(error).__name__):
             return f"there are no usable credentials. {hint}"
         said = getattr(error, "strerror", None) or str(error) or type(error).__name__
         return " ".join(said.splitlines())
-
-
-def _store(scheme: str, unpacks: bool = True) -> "AbstractFileSystem":
-    if not scheme:
-        return _connect(scheme, True)
-    settings = [(k, os.environ.get(k)) for k in os.environ if k.startswith(_CONNECTION_SETTINGS)]
-    with _connecting:
-        return _connect(scheme, unpacks, os.getpid(), *settings)
-
-
-@functools.cache
-def _connect(scheme: str, unpacks: bool, *_while_these_hold: Any) -> "AbstractFileSystem":
-    # Workers watch each other's files, so a listing must never come from a cache.
-    uncached = {"use_listings_cache": False, "skip_instance_cache": True}
-    if scheme == "s3":
-        return import_extra("s3fs", "s3").S3FileSystem(**uncached)
-    if scheme == "gs":
-        # The class that fsspec would choose first asks a second API for the kind of bucket.
-        from gcsfs.core import GCSFileSystem
-
-        # Left to choose, gcsfs goes anonymous without a word when it finds no credentials.
-        token = "anon" if os.environ.get("STORAGE_EMULATOR_HOST") else "google_default"
-        return GCSFileSystem(token=token, session_kwargs={"auto_decompress": unpacks}, **uncached)
-    import fsspec
-
-    return fsspec.filesystem("file")
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -1,4 +1,5 @@
 import functools
+import os
 import uuid
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 import steelyard
 from tests.support.judge_server import JudgeServer
 from tests.support.judged_job import outcome, write_job
-from tests.support.stores import BUCKET, gcs_emulator, s3_emulator
+from tests.support.stores import BUCKET, azurite, gcs_emulator, s3_emulator
 
 
 @pytest.fixture(scope="session")
@@ -38,7 +39,20 @@ def s3(s3_variables, monkeypatch):
     return _new_prefix("s3", s3_variables, monkeypatch)
 
 
-@pytest.fixture(params=["gs", "s3"])
+@pytest.fixture(scope="session")
+def az_variables():
+    if not (program := os.environ.get("STEELYARD_TEST_AZURITE")):
+        pytest.skip("needs the emulator: make check-azure")
+    with azurite(program) as variables:
+        yield variables
+
+
+@pytest.fixture
+def az(az_variables, monkeypatch):
+    return _new_prefix("az", az_variables, monkeypatch)
+
+
+@pytest.fixture(params=["gs", "s3", pytest.param("az", id="azurite")])
 def prefix(request):
     return request.getfixturevalue(request.param)
 

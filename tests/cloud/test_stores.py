@@ -158,3 +158,13 @@ def test_missing_aws_credentials_are_reported_before_any_call(s3, tmp_path, serv
 def test_a_uri_without_a_bucket_is_refused(uri):
     with pytest.raises(steelyard.JobError, match="names no bucket"):
         Location.parse(uri)
+
+
+def test_a_join_and_a_finished_run_on_a_store(prefix):
+    folder = Location.parse(prefix)
+    (folder / "a.csv").write(b"id,response\n" + b"".join(b"%d,%d\n" % (n, n) for n in range(9)))
+    (folder / "b.csv").write(b"id,reference\n" + b"".join(b"%d,4\n" % n for n in range(9)))
+    join = {"uris": f"{prefix}/b.csv"}
+    first = evaluate(f"{prefix}/a.csv", ["f1"], output=f"{prefix}/runs", join=join, workers=2)
+    second = evaluate(first["run_dir"], ["exact_match"], output=f"{prefix}/runs")
+    assert first["metrics"]["f1"]["mean"] == second["metrics"]["exact_match"]["mean"] == 1 / 9

@@ -50,7 +50,7 @@ def test_markers_and_hidden_files_are_left_out(listed):
     notes = []
     assert listed(".", holding=[*data, *others, "README.md"], notes=notes) == data
     assert len(notes) == 1
-    assert "Skipped 1 file(s) of no known format" in notes[0]
+    assert "Skipped 1 file(s) of another format" in notes[0]
     assert listed("_t*/*.jsonl") == ["_tmp/a.jsonl"]
 
 
@@ -83,13 +83,13 @@ def test_links(listed, tmp_path):
     [
         ("data/prat-*.jsonl", r"No file matches .* Did you mean 'part-0\.jsonl'"),
         ("date/part-0.jsonl", r"No file matches .* Did you mean 'data'"),
-        ("sheets", r"No jsonl, json, csv, tsv or parquet file matches .* a\.xlsx"),
-        ("sheets/a.xlsx", r"does not say its format.* dataset\.format"),
+        ("sheets", r"No jsonl, json, csv, tsv, parquet, xlsx or arrow file matches .* a\.xls"),
+        ("sheets/a.xls", r"does not say its format.* dataset\.format"),
     ],
 )
 def test_a_wrong_path_is_told_what_is_there(listed, uri, message):
     with pytest.raises(JobError, match=message):
-        listed(uri, holding=["data/part-0.jsonl", "sheets/a.xlsx"])
+        listed(uri, holding=["data/part-0.jsonl", "sheets/a.xls"])
 
 
 def test_a_given_format_takes_files_of_any_name(listed):

@@ -1,10 +1,15 @@
-"""Cloud Storage and S3 on loopback: gcp-storage-emulator and moto."""
+"""Cloud Storage, S3 and Azure Blob on loopback: gcp-storage-emulator, moto and Azurite."""
 
+import base64
 import contextlib
 import logging
+import os
 import socket
+import subprocess
 import urllib.request
 from unittest import mock
+
+from tests.support.command import wait_until
 
 BUCKET = "bucket"
 
@@ -13,6 +18,36 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def wait_for_port(port):
+    def is_open():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(is_open)
+
+
+@contextlib.contextmanager
+def azurite(program):
+    from azure.storage.blob import BlobServiceClient
+
+    port, key = free_port(), base64.b64encode(b"test").decode()
+    flags = ["--skipApiVersionCheck", "--disableTelemetry", "--inMemoryPersistence", "--silent"]
+    env = os.environ | {"AZURITE_ACCOUNTS": f"account:{key}"}
+    with subprocess.Popen(
+        [program, "--blobPort", str(port), *flags], env=env, stdout=subprocess.DEVNULL
+    ) as process:
+        try:
+            wait_for_port(port)
+            connection = (
+                f"DefaultEndpointsProtocol=http;AccountName=account;AccountKey={key};"
+                f"BlobEndpoint=http://127.0.0.1:{port}/account;"
+            )
+            BlobServiceClient.from_connection_string(connection).create_container(BUCKET)
+            yield {"AZURE_STORAGE_CONNECTION_STRING": connection}
+        finally:
+            process.terminate()
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from steelyard.core.terminal import printable
 from steelyard.core.values import Row
 from steelyard.datasets.reading import Chunk, Reader
 from steelyard.datasets.registry import open_source
+from steelyard.datasets.source import Staging
 from steelyard.storage.location import Location
 
 Outcome = Mapping[str, Any]
@@ -28,9 +30,11 @@ def warn(message: str) -> None:
 
 def read_rows(path: str | os.PathLike[str]) -> list[Row]:
     """A file's rows as a run reads them: an unreadable row is empty, and keeps its place."""
-    source = open_source(Dataset.parse(str(Location.parse(path)), "dataset")).preview(()).source
-    whole = Chunk(0, tuple(split for split, _ in source.split()))
-    batches = list(Reader({}, None, _BATCH_ROWS).batches(whole))
+    source = open_source(Dataset.parse(str(Location.parse(path)), "dataset"))
+    with tempfile.TemporaryDirectory(prefix="steelyard-") as folder:
+        source = source.staged(Staging(Location.parse(folder), "", False)).preview(()).source
+        whole = Chunk(0, tuple(split for split, _ in source.split()))
+        batches = list(Reader({}, None, _BATCH_ROWS).batches(whole))
     rows = [row for batch in batches for row in batch.rows]
     problems = [failure.message for batch in batches for failure in batch.unreadable.values()]
     for found in merged(one for batch in batches for one in batch.notes.all()):

@@ -45,8 +45,6 @@ def load(dataset: Any, mapped: Collection[str]) -> "pandas.DataFrame":
         kind = type(dataset).__name__
         raise TypeError(f"dataset is a {kind}. Give a DataFrame, a dict of columns or a path.")
     path = os.fspath(dataset)
-    if path.startswith("bq://"):
-        raise JobError(f"dataset is {path}, but BigQuery is not read. Give the table's DataFrame.")
     frame = pandas.DataFrame(read_rows(path))
     if path.lower().endswith((".csv", ".tsv")):
         for name in frame.columns.difference([*_TEXT_FIELDS, *mapped]):

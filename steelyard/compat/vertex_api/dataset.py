@@ -1,13 +1,13 @@
 """An `EvaluateDataset` request as a job."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from steelyard.compat.vertex_api.export import Export, ExportColumn
 from steelyard.compat.vertex_api.specs import RequestMetric
-from steelyard.compat.vertex_api.wire import Document, refused
+from steelyard.compat.vertex_api.wire import Document
 from steelyard.compat.vertex_settings import DEFAULT_JUDGE, Autorater, Block
 from steelyard.core.job import Names
 from steelyard.core.settings import Settings
@@ -20,9 +20,19 @@ class GcsSource(Settings):
     uris: Names = Field(min_length=1, max_length=MOST_URIS)
 
 
+class BigQuerySource(Settings):
+    input_uri: str = Field(pattern="^bq://")
+
+
 class DatasetSource(Settings):
-    gcs_source: GcsSource
-    bigquery_source: Annotated[None, refused("Export the table as JSONL or Parquet.")] = None
+    gcs_source: GcsSource | None = None
+    bigquery_source: BigQuerySource | None = None
+
+    @model_validator(mode="after")
+    def _has_one(self) -> Self:
+        if (self.gcs_source is None) == (self.bigquery_source is None):
+            raise ValueError("give either gcs_source or bigquery_source.")
+        return self
 
 
 class GcsDestination(Settings):
@@ -52,7 +62,8 @@ class DatasetRequest(Settings):
 
     @property
     def uris(self) -> list[str]:
-        return self.dataset.gcs_source.uris
+        files, table = self.dataset.gcs_source, self.dataset.bigquery_source
+        return files.uris if files else [table.input_uri] if table else []
 
     @property
     def prefix(self) -> str:

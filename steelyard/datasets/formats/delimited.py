@@ -39,7 +39,7 @@ _QUOTING_HINT = 'Close each quoted cell, and inside one write " as "".'
 
 _encode = msgspec.json.Encoder().encode
 
-_Records = Iterator[tuple[int, list[str] | Failure]]
+Records = Iterator[tuple[int, list[str] | Failure]]
 
 
 def inspect(file: InputFile, expected: Collection[str], usual_delimiter: str = ",") -> InputFile:
@@ -68,11 +68,15 @@ def read(span: Span) -> Iterator[Block]:
     _allow_long_cells()
     file = span.file
     with open_bytes(file) as stream:
-        records = _records(_Lines(as_text(stream, file), file), file)
-        _, cells = next(records, (0, []))
-        names = _names(cells, file)
-        while block := _next_block(records, names, file):
-            yield block
+        yield from blocks_of(_records(_Lines(as_text(stream, file), file), file), file)
+
+
+def blocks_of(records: Records, file: InputFile) -> Iterator[Block]:
+    """The rows of a table whose first record is its header."""
+    _, cells = next(records, (0, []))
+    names = _names(cells, file)
+    while block := _next_block(records, names, file):
+        yield block
 
 
 def _allow_long_cells() -> None:
@@ -94,14 +98,17 @@ def _name(cell: str) -> str:
     return cell.removeprefix("\ufeff").strip()
 
 
-def _next_block(records: _Records, names: list[str], file: InputFile) -> Block | None:
+def _next_block(records: Records, names: list[str], file: InputFile) -> Block | None:
     numbers: list[int] = []
     block = Block(numbers=numbers)
     size = 0
     for number, cells in records:
         if isinstance(cells, list) and _repeats_header(cells, names):
             continue
-        row = cells if isinstance(cells, Failure) else _row(cells, names)
+        if isinstance(cells, list) and not file.delimiter:  # In a sheet, no cell can have shifted.
+            row: Row | Failure = _row(cells, names + [""] * (len(cells) - len(names)))
+        else:
+            row = cells if isinstance(cells, Failure) else _row(cells, names)
         try:
             line = _encode(row)
         except UnicodeEncodeError:
@@ -127,7 +134,7 @@ def _note_doubt(cells: list[str], names: list[str], file: InputFile, line: int, 
     if len(cells) < len(names) and any(names[len(cells) :]):
         kind, problem = "short_rows", "fewer cells than the header, so values may have shifted"
         cure = "The last columns were left empty. Give each row all its separators."
-    elif any(_spans_rows(cell, file.delimiter, len(names)) for cell in cells):
+    elif file.delimiter and any(_spans_rows(cell, file.delimiter, len(names)) for cell in cells):
         kind, problem = "joined_rows", "a quoted cell that seems to hold whole rows"
         cure = _QUOTING_HINT
     else:
@@ -167,7 +174,7 @@ def _row(cells: list[str], names: list[str]) -> Row | Failure:
     return {name or f"column_{n}": cell for n, (name, cell) in named_cells if name or cell}
 
 
-def _records(lines: "_Lines", file: InputFile) -> _Records:
+def _records(lines: "_Lines", file: InputFile) -> Records:
     """Each record that is not empty, from the header on, with its first line's number."""
     for _ in itertools.islice(lines, file.header_line - 1):
         pass

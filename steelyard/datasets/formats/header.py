@@ -25,24 +25,30 @@ class Header(NamedTuple):
 
 def find_header(head: str, usual_delimiter: str, expected: Collection[str]) -> Header | None:
     """The first row with columns that the job expects, or else the first that fills the table."""
-    wanted = set(map(plain_name, expected))
-
-    def known(row: Header) -> int:
-        names = {plain_name(cell) for cell in row.cells if len(cell) <= _LONGEST_NAME}
-        return min(len(names & wanted), _ENOUGH_KNOWN_NAMES)
-
     first = next(_rows(head, usual_delimiter), None)
-    if first is None or known(first) == _ENOUGH_KNOWN_NAMES:
+    if first is None or _known(first, expected) == _ENOUGH_KNOWN_NAMES:
         return first
+    return likeliest([list(_rows(head, own)) for own in _DELIMITERS], expected, usual_delimiter)
+
+
+def _known(row: Header, expected: Collection[str]) -> int:
+    names = {plain_name(cell) for cell in row.cells if len(cell) <= _LONGEST_NAME}
+    return min(len(names.intersection(map(plain_name, expected))), _ENOUGH_KNOWN_NAMES)
+
+
+def likeliest(
+    readings: list[list[Header]], expected: Collection[str], usual_delimiter: str = ""
+) -> Header:
+    """Each reading is a table's first rows, as one separator would part them."""
     ranked = []
-    for delimiter in _DELIMITERS:
-        rows = list(_rows(head, delimiter))
+    for rows in readings:
         widths = Counter(len(row.cells) for row in rows)
         for row in rows:
             fullest = max(_filled(other) for other in rows if len(other.cells) == len(row.cells))
             is_table = _filled(row) > max(1, fullest / 2)
-            as_wide = widths[len(row.cells)] if is_table or known(row) else 0
-            rank = (known(row), is_table, as_wide, -row.line, delimiter == usual_delimiter)
+            known = _known(row, expected)
+            as_wide = widths[len(row.cells)] if is_table or known else 0
+            rank = (known, is_table, as_wide, -row.line, row.delimiter == usual_delimiter)
             ranked.append((rank, row))
     return max(ranked)[1]
 

@@ -31,6 +31,10 @@ ENCODING_HINT = (
 # Among plain ASCII, damage is told from another encoding only by being rare.
 _MOST_STRAY_BYTES = 2
 _LINES_TO_A_STRAY_BYTE = 20
+# The second starts a frame to skip, as the output of pzstd does.
+_ZSTD_MAGIC = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+_PACKED = (GZIP_MAGIC, *_ZSTD_MAGIC)
+_USUAL_ZSTD_RATIO = 5
 _UTF_16_MARKS = ("\udcff\udcfe", "\udcfe\udcff")
 
 
@@ -49,11 +53,15 @@ class InputFile:
     encoding: str = "utf-8"
     compressed: bool = False
     delimiter: str = ","
+    """Empty for a sheet."""
     header_line: int = 1
     has_spaces: bool = False
     """Whether a space follows each separator, as in a table that was typed by hand."""
     row_groups: tuple[int, ...] = ()
     """The rows in each of a Parquet file's groups."""
+    sheet: str | None = None
+    is_stream: bool = False
+    """Which of Arrow's two layouts it has."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +86,13 @@ def rows_by_size(file: InputFile, head: list[Block]) -> float:
 
 
 def unpacked_size(file: InputFile) -> float:
-    """A file's size. For gzip it is an estimate, by how well the start is packed."""
+    """A file's size. For a packed one it is an estimate."""
     if not file.compressed:
         return file.size
     with _explaining(file), file.location.open_stored() as stream:
         packed = stream.read(BLOCK_BYTES)
+    if not packed.startswith(GZIP_MAGIC):
+        return file.size * _USUAL_ZSTD_RATIO
     unpacker = zlib.decompressobj(wbits=31)
     size = len(unpacker.decompress(packed, 16 * BLOCK_BYTES))
     used = len(packed) - len(unpacker.unconsumed_tail) - len(unpacker.unused_data)
@@ -125,13 +135,13 @@ def check_unchanged(file: InputFile) -> None:
         )
 
 
-def is_gzip(file: InputFile) -> bool:
-    """Whether the stored bytes are gzip, whatever the name says."""
+def is_packed(file: InputFile) -> bool:
+    """Whether the stored bytes are gzip or zstd, whatever the name says."""
     with _explaining(file):
         if not file.compressed:
-            return file.location.read(0, 2) == GZIP_MAGIC  # One small request.
+            return file.location.read(0, 4).startswith(_PACKED)  # One small request.
         with file.location.open_stored() as stream:
-            return stream.read(2) == GZIP_MAGIC
+            return stream.read(4).startswith(_PACKED)
 
 
 @contextlib.contextmanager
@@ -141,10 +151,31 @@ def open_bytes(file: InputFile) -> Iterator[BinaryIO]:
         if file.location.is_local:
             # The open file outlives its name, so a later check alone could vouch for another.
             check_unchanged(file)
+        if file.compressed and stored.peek(4).startswith(_ZSTD_MAGIC):
+            yield cast(BinaryIO, io.BufferedReader(_ZstdFile(stored, file), BLOCK_BYTES))
+            return
         stream: Any = gzip.GzipFile(fileobj=stored) if file.compressed else stored
         # A .gz file that was uploaded with Content-Encoding: gzip is packed twice.
         is_nested = file.compressed and stream.peek(2).startswith(GZIP_MAGIC)
         yield cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb")) if is_nested else stream
+
+
+class _ZstdFile(io.RawIOBase):
+    """By Arrow's decoder, which raises on a cut file where zstandard's ends without a word."""
+
+    def __init__(self, stored: BinaryIO, file: InputFile) -> None:
+        import pyarrow as pa
+
+        self._stream, self._file = pa.CompressedInputStream(stored, "zstd"), file
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return int(self._stream.readinto(buffer))
+        except OSError as error:
+            raise JobError(f"{self._file.location} is not a whole zstd file: {error}.") from None
 
 
 @contextlib.contextmanager

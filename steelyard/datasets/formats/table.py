@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from steelyard.core.job import FileFormat
-from steelyard.datasets.formats import delimited, json_array, json_lines, parquet
+from steelyard.datasets.formats import arrow, delimited, excel, json_array, json_lines, parquet
 from steelyard.datasets.formats.input_file import InputFile, Span, rows_by_size, unsplit
 from steelyard.datasets.source import Block
 
@@ -32,4 +32,8 @@ FORMATS: dict[FileFormat, Format] = {
     "parquet": Format(
         ("parquet", "pq"), parquet.inspect, parquet.read, parquet.split, parquet.count_rows, "row"
     ),
+    "xlsx": Format(
+        ("xlsx", "xlsm"), excel.inspect, excel.read, unsplit, excel.estimate_rows, "row"
+    ),
+    "arrow": Format(("arrow", "feather"), arrow.inspect, arrow.read, unit="row"),
 }

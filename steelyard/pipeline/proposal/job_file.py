@@ -59,6 +59,8 @@ class Proposal:
         yield f"  uris: {_list(dataset.uris)}"
         if dataset.encoding != "utf-8":
             yield f"  encoding: {_text(dataset.encoding)}"
+        if dataset.sheet:
+            yield f"  sheet: {_text(dataset.sheet)}"
         yield "  columns:  # field: column"
         yield from _block(dataset.columns, indent=4)
         if dataset.slices:

@@ -9,6 +9,7 @@ from steelyard.models.local_models import weights
 from steelyard.models.providers.registry import provider_of
 from steelyard.pipeline.plan import CheckedJob
 from steelyard.storage.location import Location
+from steelyard.storage.stores import AZURE_SCHEMES
 
 
 def data_paths(checked: CheckedJob) -> dict[Location, str]:
@@ -44,7 +45,10 @@ def extras(checked: CheckedJob) -> set[str]:
     """The extras that workers install: no others, since torch adds minutes to each start."""
     models = checked.suite.models
     needed = {
-        "gcp": checked.job.experiment or any(model.api_key_secret for model in models),
+        "azure": any(path.scheme in AZURE_SCHEMES for path in data_paths(checked)),
+        "gcp": checked.job.experiment
+        or checked.job.output_table
+        or any(model.api_key_secret for model in models),
         "local": _checkpoints(checked),
         "s3": any(path.scheme == "s3" for path in data_paths(checked)),
     }

@@ -1,0 +1,50 @@
+"""Whether a dataset has a column."""
+
+from steelyard.core.errors import JobError, alternatives
+from steelyard.core.values import Row, column_values, spellings
+from steelyard.datasets.source import Preview
+
+
+class DatasetColumns:
+    """The dataset's columns: those of its preview, and of further rows where one is wanted."""
+
+    def __init__(self, preview: Preview) -> None:
+        self._preview = preview
+        self.keys = dict.fromkeys(key for row in preview.first_rows for key in row)
+        self._has_searched = False
+
+    def in_preview(self, column: str) -> bool:
+        return _holds(self._preview.first_rows, column)
+
+    def has(self, column: str) -> bool:
+        """Whether any row searched has the column. A log may leave it out of many early rows."""
+        if self.in_preview(column):
+            return True
+        if "." in column and self._has_start_of(column):
+            return any(_holds(rows, column) for rows in self._preview.further_rows())
+        return bool(spellings(column, self._all_keys()))
+
+    def _has_start_of(self, path: str) -> bool:
+        starts = (path[:at] for at, mark in enumerate(path) if mark == ".")
+        return any(spellings(start, self._all_keys()) for start in starts)
+
+    def _all_keys(self) -> dict[str, None]:
+        if not self._has_searched:
+            self._has_searched = True
+            for rows in self._preview.further_rows():
+                self.keys |= dict.fromkeys(sorted(set().union(*rows)))
+        return self.keys
+
+    def missing(self, column: str, problem: str, never: str = "") -> JobError:
+        """`never` is a column that would be no right answer, however near its name."""
+        known = (key for key in self.keys if key != never)
+        return JobError(
+            f"{problem} {alternatives(column, known, 'other ' * (never in self.keys) + 'columns')}"
+        )
+
+
+def _holds(rows: list[Row], column: str) -> bool:
+    keys = set().union(*rows)
+    if spellings(column, keys):
+        return True
+    return "." in column and any(v is not None for v in column_values(rows, column, keys))

@@ -1,0 +1,60 @@
+"""`dataset.where`: only the rows for which some filters hold."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from steelyard.core.errors import JobError
+from steelyard.core.filters import Filter, matching
+from steelyard.core.values import column_values
+from steelyard.datasets.columns import DatasetColumns
+from steelyard.datasets.derived import Change, DerivedSource
+from steelyard.datasets.source import Block, Preview, Source, Staging
+
+_ENOUGH_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Filtered(DerivedSource):
+    filters: Sequence[str]
+
+    @property
+    def change(self) -> Change:
+        return partial(_chosen, self.filters)
+
+    def staged(self, staging: Staging) -> Source:
+        return super().staged(staging._replace(most_rows=None))
+
+    def preview(self, expected_columns: Collection[str]) -> Preview:
+        named = [Filter.parse(text).column for text in self.filters]
+        whole = self.inner.preview({*expected_columns, *named})
+        columns = DatasetColumns(whole)
+        for name in named:
+            if not columns.has(name):
+                raise columns.missing(name, f"dataset.where: there is no column '{name}'.")
+        preview = self.derived(whole)
+        return preview if preview.first_rows else self._searched(preview, whole.total_rows)
+
+    def _searched(self, preview: Preview, total_rows: int) -> Preview:
+        """For sorted input, in which the chosen rows may start anywhere."""
+        rows, passed = [], 0
+        for block in (block for split, _ in preview.source.split() for block in split.blocks()):
+            rows += [row for at, row in enumerate(block.rows) if at not in block.problems]
+            passed += len(block.rows) + block.left_out
+            if len(rows) >= _ENOUGH_ROWS:
+                left = max(total_rows - passed, 0)
+                return replace(preview, first_rows=rows, total_rows=len(rows) + left)
+        if not rows:
+            raise JobError(
+                f"dataset.where: none of {passed:,} rows has {' and '.join(self.filters)}."
+            )
+        return replace(preview, first_rows=rows, total_rows=len(rows))
+
+
+def _chosen(filters: Sequence[str], block: Block) -> Block:
+    """An unreadable row stays, and fails: it might have been one of those meant."""
+    rows, keys = block.rows, set().union(*block.rows)
+    kept = matching(filters, len(rows), lambda name: column_values(rows, name, keys))
+    chosen = block.take(sorted({*kept, *block.problems}))
+    chosen.left_out = len(rows) - len(chosen.rows)
+    return chosen

@@ -1,0 +1,144 @@
+import datetime
+import zipfile
+
+import openpyxl
+import pytest
+
+from steelyard.core.errors import JobError
+from tests.support.command import command
+from tests.support.datasets import read
+from tests.support.jobs import evaluate
+
+DAY = datetime.datetime(2026, 4, 5, 14, 7, 9)
+
+
+def workbook(path, *lines, merged=(), change=lambda book: None):
+    book = openpyxl.Workbook()
+    for line in lines:
+        book.active.append(line)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    change(book)
+    book.save(path / "a.xlsx")
+    return path / "a.xlsx"
+
+
+@pytest.mark.parametrize(
+    ("value", "pattern", "text"),
+    [
+        (7, "General", "7"),
+        (7.0, "General", "7"),
+        (0.1 + 0.2, "General", "0.3"),
+        ("007", "@", "007"),
+        (7, "000", "007"),
+        (600042, "000\\-0000", "060-0042"),
+        (2.675, "0.00", "2.68"),
+        (0.5, "#.0#", ".5"),
+        (-0.001, "0.0", "0.0"),
+        (0.125, "0.0%", "12.5%"),
+        (1234567, '#,##0"円"', "1,234,567円"),
+        (-1200, '"¥"#,##0_);[Red]\\("¥"#,##0\\)', "(¥1,200)"),
+        (-3, '0;"▲"0', "▲3"),
+        (1200, "[$€-407]#,##0.00", "€1,200.00"),
+        (0, '0;-0;"なし"', "なし"),
+        (True, "General", "TRUE"),
+        ("a_x000D_\nb", "General", "a\r\nb"),
+        (DAY, "yyyy/m/d", "2026/4/5"),
+        (DAY, 'yyyy"年"m"月"d"日"(aaa)', "2026年4月5日(日)"),
+        (DAY, "yyyy-mm-dd hh:mm:ss", "2026-04-05 14:07:09"),
+        (DAY, "d-mmm-yy h:mm AM/PM", "5-Apr-26 2:07 PM"),
+        (DAY.time(), "h:mm", "14:07"),
+        (DAY.date(), "mm-dd-yy", "2026-04-05"),
+    ],
+)
+def test_a_cell_is_the_text_that_its_user_sees(tmp_path, value, pattern, text):
+    def style(book):
+        book.active["B2"].number_format = pattern
+
+    file = workbook(tmp_path, ["id", "response"], [1, value], change=style)
+    assert read(file).rows == [{"id": "1", "response": text}]
+
+
+def test_a_date_in_a_japanese_built_in_format_is_no_serial_number(tmp_path):
+    def style(book):
+        book.active["B2"].number_format = "0.000"
+        book.active["B2"]._style.numFmtId = 31
+
+    assert (
+        read(workbook(tmp_path, ["id", "day"], [1, 46117], change=style)).rows[0]["day"]
+        == "2026-04-05"
+    )
+
+
+def test_a_title_gaps_merged_cells_and_a_remark(tmp_path):
+    file = workbook(
+        tmp_path,
+        [None, "回答の評価, 4月"],
+        [],
+        [None, "分類", "テキスト"],
+        [None, None, "response", "reference"],
+        [None, "配送", "a", "b"],
+        [None, None, "c", "d", None, "要確認"],
+        [],
+        [None, "返品", "same"],
+        merged=["B1:D1", "B3:B4", "C3:D3", "B5:B7", "C8:D8"],
+    )
+    found = read(file)
+    assert found.ids == ["a.xlsx:5", "a.xlsx:6", "a.xlsx:8"]
+    assert found.rows == [
+        {"分類": "配送", "response": "a", "reference": "b"},
+        {"分類": "配送", "response": "c", "reference": "d", "column_6": "要確認"},
+        {"分類": "返品", "response": "same", "reference": "same"},
+    ]
+
+
+def test_several_sheets_need_a_name(tmp_path):
+    def more(book):
+        book.create_sheet("空")
+        second = book.create_sheet("2026")
+        for line in (["response"], ["second"]):
+            second.append(line)
+
+    file = workbook(tmp_path, ["response"], ["first"], change=more)
+    with pytest.raises(JobError, match="several sheets with data: Sheet, 2026"):
+        read(file)
+    with pytest.raises(JobError, match=r"no sheet 'Shet'\. Did you mean 'Sheet'"):
+        read(file, sheet="Shet")
+    assert read(file, sheet=2026).rows == [{"response": "second"}]
+
+
+def test_what_cannot_be_seen_as_excel_shows_it_is_noted(tmp_path):
+    def style(book):
+        book.active["A4"].number_format = "# ?/?"
+
+    file = workbook(tmp_path, ["response", "k"], ["=1+1", 1], ["#N/A", 2], [0.5, 3], change=style)
+    notes = evaluate(str(file), tmp_path / "runs", ["response_length"]).summary["notes"]
+    assert {own["kind"] for own in notes} == {
+        "uncalculated",
+        "error_cells",
+        "unknown_number_format",
+    }
+
+
+def test_a_bomb_a_cut_file_and_an_old_workbook_are_refused(tmp_path):
+    file = workbook(tmp_path, ["response"], ["a"])
+    for data in (file.read_bytes()[:-500], b"\xd0\xcf\x11\xe0" + bytes(600)):
+        (tmp_path / "b.xlsx").write_bytes(data)
+        with pytest.raises(JobError, match="cannot be read as a workbook"):
+            read(tmp_path / "b.xlsx")
+    with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("xl/large.xml", bytes(257 << 20))
+    with pytest.raises(JobError, match="limit of 256 MiB"):
+        read(file)
+
+
+def test_a_label_sheet_goes_out_and_comes_back(tmp_path):
+    rows = [{"id": f"{n:03d}", "response": "=a" * n, "reference": "=a"} for n in range(1, 9)]
+    run = evaluate(rows, tmp_path, ["exact_match"]).run_dir
+    command("label", run, "--sample", 8, "--output", sheet := tmp_path / "sheet.xlsx")
+    book = openpyxl.load_workbook(sheet)
+    for line in book.active.iter_rows(min_row=2):
+        line[-1].value = int(line[0].value == "001")
+    book.save(sheet)
+    done = command("calibrate", run, "--metric", "exact_match", "--labels-file", sheet, "--json")
+    assert '"accuracy": 1.0' in done.stdout
