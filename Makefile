@@ -9,7 +9,7 @@ SOURCES := setup.py constraints.txt
 
 .PHONY: demo setup test test-slow lint kernels bench bench-judges
 .PHONY: check-wheel check-install check-learned check-local-judge check-real-server check-airflow check-dataflow
-.PHONY: check-bigquery check-azure
+.PHONY: check-bigquery check-azure check-hosts
 
 # Computed metrics and the local judge on a small example. JUDGE=none skips the model.
 ifeq ($(JUDGE),none)
@@ -91,6 +91,10 @@ $(SCRATCH)/bigquery/bin/bqemulator:
 	$(BIN)/uv pip install --quiet --no-python-downloads --python $(SCRATCH)/bigquery/bin/python --prerelease=allow \
 		bqemulator==1.4.0 numpy duckdb==1.5.5 duckdb-extensions==1.5.5 duckdb-extension-spatial==1.5.5
 	$(SCRATCH)/bigquery/bin/python -c "import duckdb_extensions as e; e.import_extension('spatial')"
+
+# Needs root, iproute2, and SeaweedFS as `weed` (conda-forge has it). Its network has no way out.
+check-hosts: setup
+	unshare --net --mount $(BIN)/python -m benchmarks.hosts
 
 # Needs Node.js.
 check-azure: setup

@@ -1,6 +1,8 @@
 """A batch by fields, as a metric sees it."""
 
-from collections.abc import Callable, Hashable, Mapping
+import contextlib
+import operator
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -156,11 +158,10 @@ class Inputs:
             or self._means_response(name)
         ):
             return values
-        if not set(map(type, values)) - {str}:
-            joined = "".join(values)
-            if not (may_hold_thinking(joined) or "{" in joined):
-                return values
-        return [self._answer(index, value) for index, value in enumerate(values)]
+        answers = values.copy()
+        for index in _doubtful_answers(values):
+            answers[index] = self._answer(index, values[index])
+        return answers
 
     def _answer(self, index: int, value: Any) -> Any:
         if isinstance(value, str) and (logged := logged_response(value)) is not value:
@@ -198,9 +199,11 @@ class Inputs:
 
     def _references(self) -> References:
         values = self.values("reference")
-        for index in [i for i, v in enumerate(values) if type(v) is str and v[:1] == "["]:
-            note_list_text("reference", values[index], index)
-        if _all_text(values, blank_allowed=False):
+        is_plain = _all_text(values, blank_allowed=False)
+        if not is_plain or "[" in "".join(map(operator.itemgetter(0), values)):
+            for index in [i for i, v in enumerate(values) if type(v) is str and v[:1] == "["]:
+                note_list_text("reference", values[index], index)
+        if is_plain:
             return References(values, np.arange(len(values) + 1), {})
         texts: list[str] = []
         starts = [0]
@@ -216,6 +219,14 @@ class Inputs:
                 texts.append("")
             starts.append(len(texts))
         return References(texts, np.array(starts), failures)
+
+
+def _doubtful_answers(values: list[Any]) -> Iterable[int]:
+    """The places of those that may be more than plain text."""
+    with contextlib.suppress(TypeError):
+        if not (may_hold_thinking(joined := "".join(values)) or "{" in joined):
+            return ()
+    return range(len(values))
 
 
 def references_in(value: Any) -> list[Any]:

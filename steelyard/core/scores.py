@@ -74,6 +74,8 @@ class Scores:
     def of(cls, results: Sequence[float | Score | Failure]) -> Self:
         import numpy as np
 
+        if set(map(type, results)) <= {float, int, bool}:
+            return cls(np.array(results, np.float64))
         values = np.full(len(results), np.nan)
         failures: Failures = {}
         details = {}

@@ -1,6 +1,7 @@
 """How a row's values are found."""
 
 import functools
+import itertools
 import json
 import math
 import re
@@ -66,8 +67,7 @@ def column_values(rows: list[Row], column: str, keys: Collection[str]) -> list[A
     """Each row's value of a column or dotted path, or None. `keys` are all the rows' keys."""
     names = spellings(column, keys)
     if len(names) == 1:
-        name = names[0]
-        values = [row.get(name) for row in rows]
+        values = list(map(dict.get, rows, itertools.repeat(names[0])))
     else:
         values = [next((row[name] for name in names if name in row), None) for row in rows]
     # A column's own name may hold dots, so each dot may be the one at which the path starts.

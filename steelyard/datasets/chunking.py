@@ -21,6 +21,8 @@ _COMPUTED_BATCH_BYTES = (128 << 10, 1 << 20)
 # In a bucket each batch also costs several requests.
 _COMPUTED_REMOTE_BATCH_BYTES = (128 << 10, 4 << 20)
 _CALLED_BATCH_ROWS = (4, 500)
+# Of a file that can only be read from its start. Each worker passes over all of it once.
+_FEWEST_DIVISIONS, _MOST_DIVISIONS = 8, 32
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,11 @@ def make_chunks(
     chunk_rows = max(batch_rows * rows_covered / rows, rows_covered / _MOST_CHUNKS)
     chunk_bytes = math.ceil(chunk_rows * source.size / total_rows)
 
-    chunks: Iterable[Chunk] = _group(source.split(chunk_bytes), chunk_bytes)
+    splits = source.split(chunk_bytes)
+    # A job that calls a model is paced by its quota, and finds generated replies by their parts.
+    if not (calls_models or dataset.limit or dataset.sample):
+        splits = _divided(splits, chunk_bytes)
+    chunks: Iterable[Chunk] = _group(splits, chunk_bytes)
     if dataset.limit:
         chunks = _first_rows(chunks, dataset.limit)
     chunks = list(chunks)
@@ -70,6 +76,13 @@ def make_chunks(
         chunks = _sample_rows(chunks, dataset.sample, dataset.seed)
     # Twice the usual, so that a chunk of shorter rows is still one batch.
     return Chunking(chunks, 2 * batch_rows, rows)
+
+
+def _divided(splits: Iterable[tuple[Split, float]], size: int) -> Iterator[tuple[Split, float]]:
+    for split, own_size in splits:
+        most = min(int(own_size / size), _MOST_DIVISIONS)
+        parts = split.divided(most) if most >= _FEWEST_DIVISIONS else [split]
+        yield from ((part, own_size / len(parts)) for part in parts)
 
 
 def _group(sized_splits: Iterable[tuple[Split, float]], chunk_bytes: int) -> Iterator[Chunk]:

@@ -25,6 +25,9 @@ class DerivedSplit(Split):
     def read(self) -> Iterator[Block]:
         return map(self.change, self.inner.blocks())
 
+    def divided(self, most: int) -> list[Split]:
+        return [DerivedSplit(own, self.change) for own in self.inner.divided(most)]
+
     def check_unchanged(self) -> None:
         self.inner.check_unchanged()
 

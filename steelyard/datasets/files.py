@@ -8,22 +8,26 @@ from typing import cast
 
 from steelyard.core.errors import JobError
 from steelyard.core.values import Row
-from steelyard.datasets.formats import json_lines
+from steelyard.datasets.formats import json_lines, parquet
 from steelyard.datasets.formats.input_file import (
+    BLOCK_BYTES,
     InputFile,
+    Piece,
     Span,
     check_unchanged,
     is_packed,
+    unpacked_size,
     unsplit,
 )
 from steelyard.datasets.formats.table import FORMATS
-from steelyard.datasets.source import Block, Input, Preview, Source, Split
+from steelyard.datasets.source import Block, Input, Pick, Preview, Source, Split
 from steelyard.storage.location import Location, in_parallel
 
 _FILES_PREVIEWED = 16
 _BYTES_PREVIEWED = 2 << 20
 # Numbering lines takes a pass over the files. Past this, it is done only if ids need it.
 _MOST_BYTES_NUMBERED = 4 << 30
+_left_open: dict[Span, tuple[int, Iterator[Piece]]] = {}
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,20 @@ class FileSplit(Split):
     def read(self) -> Iterator[Block]:
         return FORMATS[self.span.file.format].read(self.span)
 
+    def picked(self, pick: Pick) -> Iterator[Block]:
+        is_lines = self.span.file.format == "jsonl"
+        return json_lines.picked(self.span, pick) if is_lines else super().picked(pick)
+
+    def divided(self, most: int) -> list[Split]:
+        count = _estimate_pieces(self.span) if FORMATS[self.span.file.format].pieces else 0
+        starts = sorted({count * part // most for part in range(most)})
+        ends: list[int | None] = [*starts[1:], None]
+        return (
+            [Stretch(self.span, *own) for own in zip(starts, ends, strict=True)]
+            if starts[1:]
+            else [self]
+        )
+
     def check_unchanged(self) -> None:
         check_unchanged(self.span.file)
 
@@ -49,6 +67,41 @@ class FileSplit(Split):
         span = self.span
         counted_from = "" if span.first_line else f" after byte {span.start}"
         return f"{span.file.name}, {FORMATS[span.file.format].unit} {number}{counted_from}"
+
+
+@dataclass(frozen=True)
+class Stretch(FileSplit):
+    """Some pieces of a span. A worker that gets a later stretch goes on from where it is."""
+
+    first: int
+    end: int | None
+
+    @property
+    def key(self) -> list[str | int | None]:
+        return [*super().key, self.first, self.end]
+
+    def picked(self, pick: Pick) -> Iterator[Block]:
+        return Split.picked(self, pick)
+
+    def read(self) -> Iterator[Block]:
+        passed, pieces = _left_open.pop(self.span, (0, None))
+        if pieces is None or passed > self.first:
+            start = FORMATS[self.span.file.format].pieces
+            assert start
+            passed, pieces = 0, start(self.span)
+        for piece in itertools.islice(pieces, self.first - passed, self.end and self.end - passed):
+            yield from piece()
+        _left_open.clear()
+        if self.end:
+            _left_open[self.span] = (self.end, pieces)
+
+
+def _estimate_pieces(span: Span) -> int:
+    file = span.file
+    if file.format != "parquet":
+        return int(unpacked_size(file) / BLOCK_BYTES)
+    rows = len(next(iter(parquet.read(span))).rows)
+    return sum(file.row_groups[span.start : span.end]) // rows
 
 
 @dataclass(frozen=True)
@@ -79,7 +132,10 @@ class FileSource(Source):
         if has_ids and sum(file.size for file in self.files) > _MOST_BYTES_NUMBERED:
             return splits
         spans = json_lines.number_lines([cast(FileSplit, split).span for split in splits])
-        return list(map(FileSplit, spans))
+        return [
+            replace(cast(FileSplit, own), span=span)
+            for own, span in zip(splits, spans, strict=True)
+        ]
 
 
 def _inspect(file: InputFile, expected_columns: Collection[str]) -> InputFile:

@@ -141,16 +141,17 @@ def _read_lists(batch: Batch, column: str) -> None:
 
 def _chosen_blocks(chunk: Chunk) -> Iterator[tuple[Split, Block]]:
     """The rows to keep. An empty block ends each split, so that its end is checked too."""
-    passed = 0
+    keep, passed = chunk.keep or (), 0
+
+    def pick(rows: int) -> Sequence[int]:
+        nonlocal passed
+        start, passed = passed, passed + rows
+        own = keep[bisect.bisect_left(keep, start) : bisect.bisect_left(keep, passed)]
+        return [row - start for row in own]
+
     for split in chunk.splits:
-        for block in split.blocks():
-            if chunk.keep is None:
-                yield split, block
-                continue
-            first = bisect.bisect_left(chunk.keep, passed)
-            end = bisect.bisect_left(chunk.keep, passed + len(block.rows))
-            yield split, block.take([row - passed for row in chunk.keep[first:end]])
-            passed += len(block.rows)
-            if end == len(chunk.keep):
+        for block in split.blocks() if chunk.keep is None else split.picked(pick):
+            yield split, block
+            if chunk.keep is not None and passed > max(keep[-1:], default=-1):
                 return
         yield split, Block()

@@ -1,7 +1,7 @@
 """The interface to where rows live: a `Source` is fingerprinted, previewed, split and read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,10 @@ from steelyard.storage.location import Location
 
 _MOST_ROWS_SEARCHED = 200_000
 _MOST_BYTES_SEARCHED = 256 << 20
+
+
+Pick = Callable[[int], Sequence[int]]
+"""Given the number of rows in the next block, the indexes of those that are wanted."""
 
 
 @dataclass
@@ -43,6 +47,7 @@ class Block:
             [self.numbers[index] for index in indexes],
             {moved[old]: problem for old, problem in self.problems.items() if old in moved},
             [(given, rows) for given, rows in notes if rows or not given.counts_rows],
+            self.left_out,
         )
 
     @property
@@ -87,9 +92,23 @@ class Split(ABC):
             block.notes = [*block.notes, *log.calls]
             yield block
 
+    def picked(self, pick: Pick) -> Iterator[Block]:
+        """Some rows of each block. The others may not even be parsed."""
+        return (block.take(pick(len(block.rows))) for block in self.blocks())
+
     def counts(self) -> Iterator[tuple[int, int]]:
-        """The rows of each block, and those left out of it. It may be quicker than reading."""
-        return ((len(block.rows), block.left_out) for block in self.blocks())
+        """The rows of each block, and those left out of it."""
+        sizes: list[int] = []
+
+        def none_of(rows: int) -> Sequence[int]:
+            sizes.append(rows)
+            return ()
+
+        return ((sizes.pop(), block.left_out) for block in self.picked(none_of))
+
+    def divided(self, most: int) -> list["Split"]:
+        """The same rows in more splits, each of which must pass over the rows before its own."""
+        return [self]
 
 
 @dataclass

@@ -77,9 +77,21 @@ class ReplyStores:
         )
 
     def refresh(self) -> None:
-        """See the replies of other workers, such as a dead one whose rows are now ours."""
+        """See every reply from before this launch, and some of its other workers'."""
+        record = self._launch.record_file.entry() if self._retry_round is not None else None
         for store in list(self._stores.values()):
-            store.refresh()
+            store.refresh(record.modified if record else math.inf)
+
+    def begin(self, work: str) -> None:
+        """If another worker of the launch has begun this work and died, see all that it saved."""
+        mark, stores = (
+            self._launch.work / "begun" / f"{self._launch.id}-{work}",
+            [*self._stores.values()],
+        )
+        if any(store.is_behind for store in stores) and mark.exists():
+            for store in stores:
+                store.refresh()
+        mark.write(b"")
 
     def flush(self) -> None:
         for store in list(self._stores.values()):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from steelyard.datasets.reading import BatchReader, Chunk
 from steelyard.pipeline.batching import buy_replies
 from steelyard.pipeline.duplicates import first_of_duplicates
-from steelyard.pipeline.following import announce, follow
+from steelyard.pipeline.following import Announcement, follow
 from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.plan import Plan
 from steelyard.pipeline.progress import ProgressListener
@@ -74,9 +74,10 @@ class Attempt:
 
     def submit(self, spec: GraphSpec) -> str:
         """Start a graph without waiting, and give its job's id."""
-        if not self.runner.is_dry_run:
-            announce(spec, self._rows(spec))
-        return self.runner.submit(spec)
+        announced = Announcement(self.runner, spec, self._rows(spec))
+        job_id = self.runner.submit(spec)
+        announced.settle()
+        return job_id
 
     def _rows(self, spec: GraphSpec) -> range:
         expected = self.expected_rows or self.plan.chunking.rows

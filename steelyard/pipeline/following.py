@@ -4,8 +4,7 @@ import contextlib
 import logging
 import queue
 import threading
-
-import msgspec
+from dataclasses import replace
 
 from steelyard.core.errors import RunError, SteelyardError, StoreError
 from steelyard.pipeline.graph_spec import GraphSpec
@@ -22,27 +21,46 @@ Outcome = queue.Queue[SteelyardError | None]
 _log = logging.getLogger(__name__)
 
 
+class Announcement:
+    """The launch that a command follows: its own, or that of a job which the runner has joined."""
+
+    def __init__(self, runner: Runner, spec: GraphSpec, rows: range) -> None:
+        self._runner, self.launch = runner, spec.config.launch
+        self._earlier = self.launch.latest() if runner.outlives_launcher else None
+        self.record = LaunchRecord(
+            self.launch.id, rows.start, rows.stop, spec.finalizer.suite.is_priced
+        )
+        if not runner.is_dry_run:
+            self.launch.announce(self.record)
+
+    def settle(self) -> None:
+        if self._runner.has_joined and self._earlier:
+            self.record, self.launch = self._earlier, replace(self.launch, id=self._earlier.id)
+            self.launch.announce(self.record)
+            self._earlier = None
+
+
 def follow(runner: Runner, spec: GraphSpec, rows: range, listener: ProgressListener) -> None:
     """Return when the graph is done, or raise the first cause of its failure.
 
     `rows` runs from the rows that were done before to all that are expected.
     """
-    launch, outcome = spec.config.launch, Outcome()
-    record = announce(spec, rows)
+    announced, outcome = Announcement(runner, spec, rows), Outcome()
 
     def run() -> None:
         try:
             runner.run(spec)
             outcome.put(None)
         except BaseException as error:
-            outcome.put(as_our_error(error, launch))
+            outcome.put(as_our_error(error, spec.config.launch))
 
     thread = threading.Thread(target=run, name="steelyard-runner", daemon=True)
     try:
         thread.start()
-        _watch(launch, record, outcome, listener)
+        _watch(announced, outcome, listener)
     except BaseException as error:
         reason = error if isinstance(error, SteelyardError) else RunError("Interrupted.")
+        launch = announced.launch
         with contextlib.suppress(SteelyardError):
             launch.stop(reason)
         Session.end(launch, reason)
@@ -54,31 +72,25 @@ def follow(runner: Runner, spec: GraphSpec, rows: range, listener: ProgressListe
     finally:
         listener.close()
         runner.close()
-        Session.end(launch)
+        Session.end(spec.config.launch)
 
 
 def _watch(
     launch: Launch, record: LaunchRecord, outcome: Outcome, listener: ProgressListener
 ) -> None:
     """Wait for the outcome. A runner may hide one worker's error, so the stop file is read too."""
-    reader = StatusReader(launch.work)
+    reader = StatusReader(announced.launch.work)
     statuses: list[WorkerStatus] = []
     while True:
         error = None
         with contextlib.suppress(queue.Empty):
-            if (error := outcome.get(timeout=launch.heartbeat_seconds)) is None:
+            if (error := outcome.get(timeout=announced.launch.heartbeat_seconds)) is None:
                 return
         # A passing fault in watching must not stop a healthy job.
         with contextlib.suppress(StoreError):
-            error = launch.stopped() or error
+            announced.settle()
+            error = announced.launch.stopped() or error
             statuses = list(reader.read().values())
         if error:
             raise error
-        listener.update(Progress.of(record, statuses))
-
-
-def announce(spec: GraphSpec, rows: range) -> LaunchRecord:
-    launch = spec.config.launch
-    record = LaunchRecord(launch.id, rows.start, rows.stop, spec.finalizer.suite.is_priced)
-    launch.record_file.write(msgspec.json.encode(record))
-    return record
+        listener.update(Progress.of(announced.record, statuses))

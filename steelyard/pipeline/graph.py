@@ -10,6 +10,7 @@ import apache_beam as beam
 
 from steelyard.core.batch import Batch
 from steelyard.pipeline.graph_spec import GraphSpec
+from steelyard.results.aggregation.checkpoints import WrittenParts
 from steelyard.transforms.files import FinalizeFn, MergeFn, ReadChunksFn, WriteRowsFn
 from steelyard.transforms.scoring import ScoreBatches
 
@@ -24,8 +25,12 @@ def build(pipeline: Any, spec: GraphSpec) -> Any:
         | "Score" >> ScoreBatches(suite, config)
     )
     if spec.last_step != "ask":
-        written = scored | "WriteRows" >> beam.ParDo(write)
+        written = scored | "WriteRows" >> beam.ParDo(write).with_output_types(
+            tuple[str, WrittenParts]
+        )
     if spec.last_step == "finalize":
-        merged = written | "Summarize" >> beam.CombinePerKey(MergeFn())
+        merged = written | "Summarize" >> beam.CombinePerKey(MergeFn()).with_output_types(
+            tuple[str, WrittenParts]
+        )
         _ = merged | "Finalize" >> beam.ParDo(FinalizeFn(config, spec.finalizer))
     return pipeline

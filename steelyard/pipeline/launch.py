@@ -26,6 +26,7 @@ from steelyard.results.stored.record import RunRecord
 from steelyard.results.stored.result import Result
 from steelyard.results.stored.run import StoredRun
 from steelyard.scoring.config import SessionConfig
+from steelyard.storage import ledger
 from steelyard.storage.launch import Launch
 from steelyard.storage.location import Location
 from steelyard.storage.run_folder import SHARED_FOLDER, RunFolder
@@ -149,6 +150,8 @@ def _prepare(
         opened = opening.open_retry(run) if stored else opening.open_run(run, planned)
         attempt = _attempt(planned, opened, options, runner, listener)
         compact_replies(attempt.config.launch, checked.suite.models)
+        if job.budget is not None:
+            ledger.carry_over(attempt.config.launch)
     finalizer = replace(attempt.finalizer, notes=[*planned.notes, *notes.all()])
     if stored:
         retrying.keep_usage(stored)

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from steelyard.core.errors import JobError, SteelyardError, import_extra
 from steelyard.core.job import Job
+from steelyard.core.notes import note
 from steelyard.core.version import VERSION
 from steelyard.results.aggregation.summary import Summary
 from steelyard.scoring.suite import MetricSuite, judge_of
@@ -21,7 +22,7 @@ from steelyard.storage.run_folder import RunFolder, read_json, write_json
 _SDK = "google.cloud.aiplatform"
 # Vertex allows 128 characters for the names of the experiment and of the run together.
 _NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,63}")
-_LONGEST_RUN_NAME = 63
+_SHORTEST_NAME, _LONGEST_RUN_NAME = 4, 63
 _MOST_SECONDS = 120.0
 
 Values = dict[str, str | float]
@@ -45,6 +46,11 @@ class Experiment:
                 f"experiment: Vertex takes no name like {job.experiment!r}. Use at most 64 "
                 "lower-case letters, digits and hyphens, and no hyphen first."
             )
+        if len(job.experiment) < _SHORTEST_NAME:
+            message = (
+                f"Vertex may refuse an experiment's name of under {_SHORTEST_NAME} characters."
+            )
+            note("experiment_name", f"{message} The run would then not be logged.")
         # Importing it takes seconds, which only the worker that finishes need spend.
         if not importlib.util.find_spec(_SDK):
             import_extra(_SDK, "gcp")

@@ -1,5 +1,6 @@
 """The end of a run: check that its rows are there, then write its summary, report and marker."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,7 +23,7 @@ from steelyard.results.stored.run import StoredRun
 from steelyard.results.usage import model_versions, usage_of, version_changes
 from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.launch import Launch, StatusReader
-from steelyard.storage.location import Location
+from steelyard.storage.location import Location, in_parallel
 from steelyard.storage.run_folder import FORMAT, RunFolder, write_json
 
 _OF_THE_END = {"new_baseline", "model_version", "missing_slice", "small_baseline", "stray_labels"}
@@ -91,6 +92,7 @@ class Finalizer:
         mark_baselines(StoredRun.of(run, summary))
         run.success.write(b"")
         self.pointer.remove()
+        in_parallel(Location.remove, written.set_aside)
         if self.experiment:
             self.experiment.log(run)
 
@@ -100,7 +102,8 @@ class Finalizer:
             raise RunError(f"The rows of {len(left)} chunk(s) are missing from {self.run.rows}.")
         # Otherwise an earlier launch wrote some parts, or two workers wrote the same one.
         if (written.parts, written.size) == (len(done), sum(marker.size for marker in done)):
-            return written.tally
+            with contextlib.suppress(FileNotFoundError):
+                return written.whole_tally()
         return checkpoints.total(done).tally
 
     def _status(self, summary: Summary) -> str:

@@ -7,9 +7,8 @@ import msgspec
 
 from steelyard.scoring.clients import ModelClients
 from steelyard.scoring.config import SessionConfig
-from steelyard.storage.launch import StatusReader, Usage, WorkerStatus
-
-_HEARTBEATS_TO_FALL_SILENT = 8
+from steelyard.storage.launch import Usage, WorkerStatus
+from steelyard.storage.ledger import Ledger
 
 
 class StatusReporter:
@@ -17,7 +16,7 @@ class StatusReporter:
         self._launch, self._has_budget = config.launch, config.budget is not None
         self._clients = clients
         self._file = config.launch.status_of(uuid.uuid4().hex)
-        self._others = StatusReader(config.launch.work)
+        self._ledger = Ledger(config.launch, self._file)
         self._rows = self._failed_rows = 0
         self._written = b""
         self._counting, self._writing = threading.Lock(), threading.Lock()
@@ -29,27 +28,16 @@ class StatusReporter:
 
     def write(self) -> None:
         with self._writing:
-            data = msgspec.json.encode(self._status())
-            # Under a budget, the others take a silent worker for dead.
-            if data != self._written or self._has_budget:
+            status = self._status()
+            if self._has_budget:
+                self._ledger.write(status.usage.cost, status.reserved)
+            if (data := msgspec.json.encode(status)) != self._written:
                 self._file.write(data)
                 self._written = data
 
     def update_budget(self) -> None:
-        if not self._has_budget:
-            return
-        statuses, launch = self._others.read(), self._launch
-        now = max((entry.modified for entry in statuses), default=0)
-        others = {entry: own for entry, own in statuses.items() if entry.location != self._file}
-        alive = [
-            status
-            for entry, status in others.items()
-            if status.launch == launch.id
-            and now - entry.modified < _HEARTBEATS_TO_FALL_SILENT * launch.heartbeat_seconds
-        ]
-        spent = sum(status.usage.cost for status in others.values())
-        reserved = sum(status.reserved for status in alive)
-        self._clients.meter.budget.update_others(spent, reserved, len(alive) + 1)
+        if self._has_budget:
+            self._clients.meter.budget.update_others(*self._ledger.others())
 
     def _status(self) -> WorkerStatus:
         meter, endpoints = self._clients.meter, self._clients.endpoints

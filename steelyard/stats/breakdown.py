@@ -19,6 +19,7 @@ EXACT_SLICED_CLUSTERS = 100_000
 
 # Products this small keep BLAS from starting threads, which would cost more than they save.
 _PRODUCT_ROWS = 512
+_FEWEST_ROWS_FOR_BLAS = 30
 
 Key = tuple[str, ...]
 
@@ -162,9 +163,9 @@ class Groups:
         sums: Columns = {"n": self._of_members(scored).present, "counts": counts}
         columns = self._by_group.combine(sums)
         if self._by_cluster is None:
-            lines = self._by_group.arrange(counts).astype(np.float64)
-            groups = np.split(lines, self._by_group.starts[1:])
-            columns["products"] = np.array([_products(group) for group in groups])
+            columns["products"] = _products(
+                self._by_group.arrange(counts).astype(np.int64, copy=False), self._by_group.starts
+            )
         self._add((*key, "moments"), self._by_group.keys, columns)
         self._add_clusters(key, sums)
 
@@ -183,9 +184,14 @@ class Groups:
         self.breakdown.tables[key] = Table(keys, columns, limit)
 
 
-def _products(lines: Floats) -> Integers:
-    total = np.zeros((lines.shape[1],) * 2, np.int64)
-    for start in range(0, len(lines), _PRODUCT_ROWS):
-        block = lines[start : start + _PRODUCT_ROWS]
-        total += (block.T @ block).astype(np.int64)
-    return total
+def _products(lines: Integers, starts: Integers) -> Integers:
+    """For each group of lines, the sums of the products of every two columns."""
+    if len(starts) * _FEWEST_ROWS_FOR_BLAS > len(lines):
+        by_column = [np.add.reduceat(lines * own[:, None], starts) for own in lines.T]
+        return np.stack(by_column, axis=1)
+    totals = np.zeros((len(starts), lines.shape[1], lines.shape[1]), np.int64)
+    for total, group in zip(totals, np.split(lines.astype(np.float64), starts[1:]), strict=True):
+        for start in range(0, len(group), _PRODUCT_ROWS):
+            block = group[start : start + _PRODUCT_ROWS]
+            total += (block.T @ block).astype(np.int64)
+    return totals

@@ -1,5 +1,7 @@
 """What the tables of one group say: a mean, quantiles or a corpus score, with its interval."""
 
+import bisect
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -131,11 +133,11 @@ def quantiles(histogram: Columns, shares: Sequence[float]) -> list[float]:
 
     By linear interpolation, as NumPy's. A bucket's values count as evenly spread.
     """
-    counts, low, high = histogram["n"], histogram["low"], histogram["high"]
-    ends = counts.cumsum()
+    counts, low, high = (histogram[name].tolist() for name in ("n", "low", "high"))
+    ends = list(itertools.accumulate(counts))
 
     def at(rank: int) -> float:
-        bucket = ends.searchsorted(rank, side="right")
+        bucket = bisect.bisect_right(ends, rank)
         above = (ends[bucket] - 1 - rank) / max(counts[bucket] - 1, 1)
         return float(high[bucket] - (high[bucket] - low[bucket]) * above)
 

@@ -9,9 +9,9 @@ Status: it writes `<work>/status/<launch>-<worker>.json` if that has changed. Th
 Stop: it reads `<work>/stop/<launch>.json`. Whoever meets a fault that no retry can cure writes
     it, as does the command on Ctrl-C. Every worker then cancels its calls and saves its replies.
     The traceback of a bug is in `<work>/errors/`.
-Budget: under a budget it reads every status, and until the next heartbeat spends at most half of
-    its share of what is left (`models/limits/budget.py`). A worker that is silent for eight
-    heartbeats is taken for dead, and its reservation lapses.
+Budget: under a budget it enters its spending in `<work>/spent/` and lists the others'
+    (`storage/ledger.py`). Until the next heartbeat it spends at most half of its share of what is
+    left (`models/limits/budget.py`). The reservation of a worker that falls silent lapses.
 Leases: while it has calls to send to a model with a quota, it rewrites a file in
     `<shared>/leases/<endpoint>/`, and takes an equal share with the others there that are fresh
     (`models/limits/leases.py`).
@@ -109,6 +109,9 @@ class Launch:
     def record_file(self) -> Location:
         """Holds the `LaunchRecord` of the run's latest launch."""
         return self.work / "launch.json"
+
+    def announce(self, record: LaunchRecord) -> None:
+        self.record_file.write(msgspec.json.encode(record))
 
     def latest(self) -> LaunchRecord | None:
         try:

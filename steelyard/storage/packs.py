@@ -8,6 +8,7 @@ those 16 bytes a record, and fetches the records that it wants.
 import bisect
 import contextlib
 import itertools
+import math
 import mmap
 import os
 import re
@@ -37,6 +38,7 @@ _BYTES_WORTH_A_REQUEST = 1 << 20
 # Each holds a file descriptor, and disk space if the pack is in a bucket.
 _MOST_COPIES = 128
 _MOST_LISTINGS = 3
+_MOST_RECENT_PACKS = 32
 
 
 class Record(NamedTuple):
@@ -170,23 +172,34 @@ class PackStore:
 
     def __init__(self, folder: Location) -> None:
         self._folder = folder
+        self.is_behind = False
+        """Whether the last refresh left packs unopened."""
+        self._since = math.inf
         # Replaced, never changed, so that readers need no lock.
         self._packs: dict[Location, _Pack] = {}
         self._own: list[_Pack] = []
         self._unsaved: dict[bytes, Record] = {}
         self._changing = threading.RLock()
 
-    def refresh(self) -> None:
-        """See what others have added."""
+    def refresh(self, since: float = math.inf) -> None:
+        """See what others have added, but only the largest of the packs written after `since`.
+
+        Among hundreds of writers, opening all of those would take more requests than the work.
+        """
         with self._changing:
+            self._since = since
             # A pack that has just gone was merged into one that the next listing shows. Among many
             # writers some pack is always going, and one that is missed costs only its calls.
             for _ in range(_MOST_LISTINGS):
                 listed = [e for e in self._folder.children() if _NAME.fullmatch(e.location.name)]
-                new = in_parallel(_Pack.open, [e for e in listed if e.location not in self._packs])
+                unseen = [e for e in listed if e.location not in self._packs]
+                recent = sorted((e for e in unseen if e.modified > since), key=lambda e: -e.size)
+                self.is_behind = len(recent) > _MOST_RECENT_PACKS
+                older = [e for e in unseen if e.modified <= since]
+                new = in_parallel(_Pack.open, older + recent[:_MOST_RECENT_PACKS])
                 known = self._packs | {pack.location: pack for pack in new if pack}
                 self._packs = {e.location: known[e.location] for e in listed if e.location in known}
-                if all(new):
+                if all(new[: len(older)] if self.is_behind else new):
                     return
 
     def may_have(self, key: bytes) -> bool:
@@ -203,7 +216,7 @@ class PackStore:
                     _decode(pack.read(start, end), pack.location) for pack, start, end in places
                 ]
             except FileNotFoundError:
-                self.refresh()
+                self.refresh(self._since)
             else:
                 own = (record[1:3] for record in records if record and record.key == key)
                 return max(own, default=(0, None))[1]

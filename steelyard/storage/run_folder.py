@@ -1,10 +1,12 @@
 """Where a run keeps its files. docs/results.md describes the layout."""
 
-import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
+from steelyard.core import strict_json
 from steelyard.core.errors import JobError
 from steelyard.core.settings import digest
 from steelyard.storage.location import Entry, Location
@@ -76,6 +78,10 @@ class RunFolder:
         return self.work / "batches"
 
     @property
+    def tallies(self) -> Location:
+        return self.work / "tallies"
+
+    @property
     def staged(self) -> Location:
         return self.work / "retry"
 
@@ -97,13 +103,12 @@ class RunFolder:
 
 def write_json(location: Location, document: dict[str, Any]) -> None:
     """Store a document under the current format version."""
-    text = json.dumps({"format": FORMAT} | document, indent=2, ensure_ascii=False, allow_nan=False)
-    location.write(f"{text}\n".encode(errors="replace"))
+    location.write(msgspec.json.format(strict_json.encode({"format": FORMAT} | document)) + b"\n")
 
 
 def read_json(location: Location) -> dict[str, Any]:
     try:
-        document: dict[str, Any] = json.loads(location.read())
+        document: dict[str, Any] = msgspec.json.decode(location.read())
     except ValueError as error:
         raise JobError(f"{location} is damaged: {error}") from error
     if not isinstance(document, dict):

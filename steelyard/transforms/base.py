@@ -6,26 +6,31 @@ from typing import Any
 import apache_beam as beam
 
 from steelyard.core.batch import Batch
+from steelyard.results.aggregation.checkpoints import WrittenParts
 from steelyard.scoring.config import SessionConfig
 from steelyard.scoring.session import Session
 
 NAMESPACE = "steelyard"
 _USUAL_ROW_BYTES = 1000
+_USUAL_TALLY_BYTES = 50_000
 
 
-class _BatchCoder(beam.coders.PickleCoder):
-    """A coder that estimates sizes. Beam would encode batches to sample them, even if fused."""
+class _SizingCoder(beam.coders.PickleCoder):
+    """A coder that estimates sizes. Beam would encode elements to sample them, even if fused."""
 
     def _create_impl(self) -> Any:
         pickling = super()._create_impl()
         return beam.coders.coder_impl.CallbackCoderImpl(pickling.encode, pickling.decode, _size)
 
 
-def _size(batch: Batch) -> int:
+def _size(batch: Batch | WrittenParts) -> int:
+    if isinstance(batch, WrittenParts):
+        return _USUAL_TALLY_BYTES
     return sum(map(len, batch.lines)) if batch.lines else len(batch) * _USUAL_ROW_BYTES
 
 
-beam.coders.registry.register_coder(Batch, _BatchCoder)
+for _kind in (Batch, WrittenParts):
+    beam.coders.registry.register_coder(_kind, _SizingCoder)
 
 
 def count(counts: Mapping[str, int]) -> None:

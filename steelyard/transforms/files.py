@@ -1,11 +1,16 @@
 """The steps that touch the store: read chunks, write rows, and finish the run."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
+from apache_beam.utils.windowed_value import WindowedValue
 
-from steelyard.core.batch import Batch
+from steelyard.core.batch import Batch, Part
+from steelyard.core.errors import SteelyardError
 from steelyard.datasets.reading import BatchReader, Chunk
 from steelyard.results.aggregation import checkpoints
 from steelyard.results.aggregation.checkpoints import WrittenParts
@@ -63,25 +68,59 @@ class WriteRowsFn(SessionFn):
         self._traits = {metric.name: metric.summarized for metric in suite.everything}
         self._names = [metric.name for metric in suite.metrics]
 
-    def process(self, batch: Batch) -> Iterator[tuple[str, WrittenParts]]:
-        written = self.session.run(lambda: self._write(batch))
-        self.session.status.count_rows(len(batch), failed=count_rows(batch))
-        yield "run", written
+    def start_bundle(self) -> None:
+        self._written, self._writer = WrittenParts(), ThreadPoolExecutor(1)
+        self._writing: Future[WrittenParts] | None = None
 
-    def finish_bundle(self) -> None:
+    def process(self, batch: Batch) -> None:
+        encoded = self.session.run(lambda: self._encode(batch))
+        self._wait()
+        # The next batch is scored while the store takes this one.
+        self._writing = self._writer.submit(
+            self._write, batch.part, len(batch), count_rows(batch), *encoded
+        )
+
+    def finish_bundle(self) -> Iterator[WindowedValue]:
+        self._wait()
+        self._writer.shutdown()
         self.session.save()
+        written = self.session.run(lambda: self._written.light(self._run))
+        self._written = WrittenParts()
+        if written.parts:
+            yield GlobalWindows.windowed_value(("run", written))
 
-    def _write(self, batch: Batch) -> WrittenParts:
+    def _wait(self) -> None:
+        if writing := self._writing:
+            self._writing = None
+            written = writing.result()
+            try:
+                self._written.merge(written)
+            except SteelyardError as error:  # Too many values of a slice.
+                raise self.session.fail(error) from None
+
+    def _encode(self, batch: Batch) -> tuple[bytes, Tally]:
         tally = Tally.of(batch, self._traits, self._slices, self._cluster)
         shown = replace(batch, scores={name: batch.scores[name] for name in self._names})
-        rows = _ENCODERS[self._format](shown) if len(batch) else b""
-        # A part that is done is never scored again, so its replies must be saved first.
-        self.session.clients.save_replies()
-        return checkpoints.write_part(self._run, batch.part, self._format, rows, tally)
+        return _ENCODERS[self._format](shown) if len(batch) else b"", tally
+
+    def _write(
+        self, part: Part, count: int, failed: int, rows: bytes, tally: Tally
+    ) -> WrittenParts:
+        def write() -> WrittenParts:
+            # A part that is done is never scored again, so its replies must be saved first.
+            self.session.clients.save_replies()
+            return checkpoints.write_part(self._run, part, self._format, rows, tally)
+
+        written = self.session.run(write)
+        self.session.status.count_rows(count, failed=failed)
+        return written
 
 
 class MergeFn(beam.CombineFn):
     """Merges the tallies of all parts: every metric, overall and by slice."""
+
+    def get_accumulator_coder(self) -> Any:
+        return beam.coders.registry.get_coder(WrittenParts)
 
     def create_accumulator(self) -> WrittenParts:
         return WrittenParts()

@@ -78,6 +78,9 @@ class _CallModelsFn(_ScorerFn):
         window: Any = beam.DoFn.WindowParam,
     ) -> Iterator[WindowedValue]:
         step: Callable[[Batch], Awaitable[Batch]] = getattr(self.scorer, self._step)
+        if self._config.is_run:
+            work = f"{self._step}-{batch.part.name}"
+            self.session.run(lambda: self.session.clients.stores.begin(work))
         future = self.session.submit(lambda: step(batch))
         self._in_flight[future] = WindowedValue(batch, timestamp, [window])
         self._rows_started += len(batch) * self._members

@@ -8,9 +8,11 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from importlib import metadata
 
 import apache_beam as beam
+import msgspec
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from google.cloud.dataflow import JobState
@@ -19,7 +21,9 @@ import steelyard
 from steelyard.pipeline.job_file import build_job, read_job_file
 from steelyard.pipeline.launch import LaunchOptions, run_job, submit_job
 from steelyard.pipeline.progress import ProgressListener
+from steelyard.storage.launch import Launch, WorkerStatus
 from steelyard.storage.location import Location
+from steelyard.storage.run_folder import RunFolder
 from steelyard.transforms import Evaluate
 from tests.support import google_apis
 from tests.support.data import ROOT
@@ -138,6 +142,45 @@ def test_a_retry_finds_its_job_and_follows_it(job, dataflow):
 
     (submitted,) = dataflow.jobs
     assert submitted["name"].startswith("steelyard-scheduled-2026-01-31t00-00-00-00-00-")
+
+
+def test_a_second_command_sees_the_jobs_progress_and_error(job, dataflow):
+    run = RunFolder(Location.parse(submit(job, dataflow.flags, run_id="night").run_dir))
+    launch = Launch(run.work, run.prefix)
+    launch = replace(launch, id=launch.latest().id)
+    launch.status_of("worker").write(msgspec.json.encode(WorkerStatus(launch.id, rows=7)))
+
+    class Watching(ProgressListener):
+        def update(self, progress):
+            if progress.rows == 7:
+                launch.stop(steelyard.RunError("No credit."))
+
+    options = LaunchOptions("night", beam_options=dataflow.flags)
+    with pytest.raises(steelyard.RunError, match="No credit"):
+        run_job(build_job(read_job_file(job), {}, {}, {}), options, Watching())
+    assert launch.latest().id == launch.id
+
+
+def test_a_passing_fault_in_watching_cancels_nothing(job, dataflow, monkeypatch):
+    monkeypatch.setattr("steelyard.pipeline.runners.dataflow._POLL_SECONDS", 0.01)
+    refusal = 429, {"error": {"code": 429, "message": "Slow down."}}
+    dataflow.first_answers, dataflow.state = [lambda _: refusal] * 3, "JOB_STATE_DONE"
+    with pytest.raises(steelyard.RunError, match="ended as DONE"):
+        steelyard.evaluate(job=job, beam_options=dataflow.flags, progress=False)
+    assert (dataflow.first_answers, dataflow.state) == ([], "JOB_STATE_DONE")
+
+
+def test_a_job_that_is_being_cancelled_is_not_followed(job, dataflow, monkeypatch):
+    monkeypatch.setattr("steelyard.pipeline.runners.dataflow._POLL_SECONDS", 0.01)
+    first = submit(job, dataflow.flags, run_id="night")
+
+    def cancelled(api):
+        api.jobs[0]["name"] = "free again"
+        return 200, {"id": first.job_id, "currentState": "JOB_STATE_CANCELLED"}
+
+    cancelling = 200, {"id": first.job_id, "currentState": "JOB_STATE_CANCELLING"}
+    dataflow.first_answers = [*[lambda _: cancelling] * 3, cancelled]
+    assert submit(job, dataflow.flags, run_id="night").job_id != first.job_id
 
 
 def test_a_job_that_ends_without_its_summary_is_no_success(job, dataflow):

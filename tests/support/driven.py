@@ -21,6 +21,7 @@ from steelyard.models.providers.registry import PROVIDERS
 from steelyard.scoring import clients
 from steelyard.scoring.config import SessionConfig
 from steelyard.scoring.status import StatusReporter
+from steelyard.storage import ledger
 from steelyard.storage.launch import Launch
 from steelyard.storage.location import Location
 
@@ -156,7 +157,7 @@ class Simulation:
             async def complete(self, request, max_output_tokens):
                 return await simulation.model.complete(request, max_output_tokens)
 
-        def write_at_driven_time(location, data):
+        def write_at_driven_time(location, data, durable=False):
             write(location, data)
             os.utime(location.path, (clock.now(), clock.now()))
 
@@ -182,6 +183,8 @@ class Simulation:
         launch = Launch(self.folder / "run", self.folder / "shared")
         limits = {model.endpoint: Limits.strictest([model])}
         config = SessionConfig(launch, limits, budget, 0, expected_requests=rows)
+        if budget:
+            ledger.carry_over(launch)
         left = iter([row for row in range(rows) if row not in self.outcomes])
         try:
             self.loop.run_until_complete(self._run(config, model, left, workers))

@@ -45,7 +45,7 @@ class Dataflow(Api):
     """Takes jobs and runs none. As the service does, it answers a known name with the old job."""
 
     def __init__(self):
-        self.jobs = []
+        self.jobs, self.first_answers = [], []
         self.state = "JOB_STATE_RUNNING"
 
     @property
@@ -54,6 +54,8 @@ class Dataflow(Api):
         return ["--runner=DataflowRunner", *place, "--no_auth", f"--dataflow_endpoint={self.url}"]
 
     def answer(self, method, path, query, body):
+        if method == "GET" and self.first_answers:
+            return self.first_answers.pop(0)(self)
         if method == "PUT":
             self.state = body["requestedState"]
         if method != "POST":

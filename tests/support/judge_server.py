@@ -103,6 +103,8 @@ def usual_answer(call):
 class JudgeServer:
     """`answer` takes a `Call`, and gives a score, a reply's text, `Text`, `Http` or a fault."""
 
+    host = "127.0.0.1"
+
     def __init__(self, answer=usual_answer, latency=0.0, rpm=None, tpm=None, window=5.0):
         self.answer, self.latency = answer, latency
         self.rpm, self.tpm, self.window = rpm, tpm, window
@@ -147,8 +149,8 @@ class JudgeServer:
             app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True
         )
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
-        self.root = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, self.host, 0, backlog=2048).start()
+        self.root = f"http://{self.host}:{self._runner.addresses[0][1]}"
 
     async def _handle(self, request):
         headers = {name.lower(): value for name, value in request.headers.items()}

@@ -10,6 +10,7 @@ NAMES = ("name", "tool_name")
 ARGUMENTS = ("arguments", "tool_input", "args", "input", "parameters")
 WRAPPERS = ("function", "function_call", "functionCall", "toolUse")
 _BOOKKEEPING = {"id", "call_id", "tool_call_id", "toolUseId", "type", "index", "status"}
+_SCALARS = {str, int, float, bool}
 _NO_ARGUMENTS = {*NAMES, *_BOOKKEEPING, "tool_output"}
 
 
@@ -44,7 +45,7 @@ def without_nulls(value: dict[str, Any]) -> dict[str, Any]:
 
 
 def _unwrapped(given: dict[str, Any]) -> dict[str, Any]:
-    for key in WRAPPERS:
+    for key in () if given.keys().isdisjoint(WRAPPERS) else WRAPPERS:
         if isinstance(inner := given.get(key), dict):
             return without_nulls(inner)
     return without_nulls(given)
@@ -55,10 +56,10 @@ def _cleaned(value: Any, depth: int = 2) -> Any:
         raise RecursionError
     if isinstance(value, dict):
         return {
-            str(key): item if type(item) is str else _cleaned(item, depth + 1)
+            str(key): item if type(item) in _SCALARS else _cleaned(item, depth + 1)
             for key, item in value.items()
             if item is not None
         }
     if isinstance(value, list | tuple):
-        return [_cleaned(item, depth + 1) for item in value]
+        return [item if type(item) in _SCALARS else _cleaned(item, depth + 1) for item in value]
     return value

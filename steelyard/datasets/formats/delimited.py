@@ -3,10 +3,9 @@
 import csv
 import functools
 import itertools
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import IO
 
 import msgspec
 
@@ -18,9 +17,9 @@ from steelyard.datasets.formats.header import find_header
 from steelyard.datasets.formats.input_file import (
     BLOCK_BYTES,
     MAX_ROW_BYTES,
-    ROW_LIMIT,
     TOO_LARGE,
     InputFile,
+    Piece,
     Span,
     as_text,
     is_decoded,
@@ -31,15 +30,12 @@ from steelyard.datasets.formats.input_file import (
     unpacked_size,
     unreadable,
 )
+from steelyard.datasets.formats.records import QUOTING_HINT, Record, record_lists
 from steelyard.datasets.source import Block
-
-# Each unclosed quote has the lines after it read again, which many of them would make endless.
-_MOST_LINES_READ_THRICE = 1_000_000
-_QUOTING_HINT = 'Close each quoted cell, and inside one write " as "".'
 
 _encode = msgspec.json.Encoder().encode
 
-Records = Iterator[tuple[int, list[str] | Failure]]
+Records = Iterator[Record]
 
 
 def inspect(file: InputFile, expected: Collection[str], usual_delimiter: str = ",") -> InputFile:
@@ -68,7 +64,17 @@ def read(span: Span) -> Iterator[Block]:
     _allow_long_cells()
     file = span.file
     with open_bytes(file) as stream:
-        yield from blocks_of(_records(_Lines(as_text(stream, file), file), file), file)
+        lists = record_lists(as_text(stream, file), file)
+        yield from blocks_of(itertools.chain.from_iterable(lists), file)
+
+
+def pieces(span: Span) -> Iterator[Piece]:
+    _allow_long_cells()
+    with open_bytes(span.file) as stream:
+        header: list[Record] = []
+        for records in record_lists(as_text(stream, span.file), span.file):
+            yield functools.partial(blocks_of, iter(header + records), span.file)
+            header = header or records[:1]
 
 
 def blocks_of(records: Records, file: InputFile) -> Iterator[Block]:
@@ -136,7 +142,7 @@ def _note_doubt(cells: list[str], names: list[str], file: InputFile, line: int, 
         cure = "The last columns were left empty. Give each row all its separators."
     elif file.delimiter and any(_spans_rows(cell, file.delimiter, len(names)) for cell in cells):
         kind, problem = "joined_rows", "a quoted cell that seems to hold whole rows"
-        cure = _QUOTING_HINT
+        cure = QUOTING_HINT
     else:
         return
     note(
@@ -172,92 +178,3 @@ def _row(cells: list[str], names: list[str]) -> Row | Failure:
     # pandas leaves its index without a name, and people their notes.
     named_cells = enumerate(zip(names, cells, strict=False), 1)
     return {name or f"column_{n}": cell for n, (name, cell) in named_cells if name or cell}
-
-
-def _records(lines: "_Lines", file: InputFile) -> Records:
-    """Each record that is not empty, from the header on, with its first line's number."""
-    for _ in itertools.islice(lines, file.header_line - 1):
-        pass
-    reader = csv.reader(
-        lines, delimiter=file.delimiter, strict=True, skipinitialspace=file.has_spaces
-    )
-    has_tabs = file.delimiter == "\t"
-    width = 0
-    while True:
-        number = lines.start_record()
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error:
-            cells = None
-        # Much TSV has no quoting at all, and a cell may simply start with a quotation.
-        if has_tabs and (cells is None or _are_plain_rows(lines.record, cells, width)):
-            cells = lines.keep_only_first().rstrip("\r\n").split("\t")
-        if cells is None:
-            size = f", or larger than {ROW_LIMIT}" if lines.is_too_long else ""
-            lines.keep_only_first()
-            yield number, unreadable(f"badly quoted{size}. {_QUOTING_HINT}")
-        elif any(map(str.strip, cells)):
-            width = width or len(cells)
-            yield number, cells
-
-
-def _are_plain_rows(lines: list[str], cells: list[str], width: int) -> bool:
-    """Whether quotation marks swallowed tabs without which each line is a whole row."""
-    return "\t" in "".join(cells) and all(
-        line.count("\t") == width - 1 and not line.startswith("\t") for line in lines
-    )
-
-
-class _Lines:
-    """Lines for the csv reader. Those that an unclosed quote swallowed can be read again."""
-
-    def __init__(self, stream: IO[str], file: InputFile) -> None:
-        self.record: list[str] = []
-        self._stream = stream
-        self._file = file
-        self._again: deque[str] = deque()
-        self._record_size = 0
-        self._lines_before = 0
-        self._furthest_put_back = 0
-        self._read_thrice = 0
-
-    @property
-    def is_too_long(self) -> bool:
-        return self._record_size > MAX_ROW_BYTES
-
-    def __iter__(self) -> "_Lines":
-        return self
-
-    def __next__(self) -> str:
-        if self._record_size > MAX_ROW_BYTES:
-            raise csv.Error("The record is too long.")
-        line = self._again.popleft() if self._again else self._stream.readline(MAX_ROW_BYTES + 1)
-        if not line:
-            raise StopIteration
-        if len(line) > MAX_ROW_BYTES:
-            number = self._lines_before + len(self.record) + 1
-            raise JobError(f"{self._file.location}, line {number}: larger than {ROW_LIMIT}.")
-        self.record.append(line)
-        self._record_size += len(line)
-        return line
-
-    def start_record(self) -> int:
-        self._lines_before += len(self.record)
-        self.record = []
-        self._record_size = 0
-        return self._lines_before + 1
-
-    def keep_only_first(self) -> str:
-        first, last = self._lines_before + 1, self._lines_before + len(self.record)
-        self._read_thrice += max(0, min(last, self._furthest_put_back) - first)
-        self._furthest_put_back = max(last, self._furthest_put_back)
-        if self._read_thrice > _MOST_LINES_READ_THRICE:
-            raise JobError(
-                f"{self._file.location} has many unclosed quotes, such as on line {first}. "
-                + _QUOTING_HINT
-            )
-        self._again.extendleft(reversed(self.record[1:]))
-        del self.record[1:]
-        return self.record[0]

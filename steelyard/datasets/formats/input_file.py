@@ -7,7 +7,7 @@ import hashlib
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
@@ -73,6 +73,14 @@ class Span:
     end: int | None = None
     first_line: int | None = 1
     """None where the lines before it were not counted."""
+
+
+Piece = Callable[[], Iterable[Block]]
+"""Some rows that have been fetched but not parsed, which is most of the work."""
+
+
+def parsed(pieces: Callable[[Span], Iterator[Piece]], span: Span) -> Iterator[Block]:
+    return (block for piece in pieces(span) for block in piece())
 
 
 def unsplit(file: InputFile, _size: int = 0) -> Iterator[tuple[Span, float]]:

@@ -1,6 +1,7 @@
 """JSONL: one object on each line."""
 
 import codecs
+import functools
 import itertools
 import json
 import math
@@ -11,6 +12,7 @@ from typing import IO, AnyStr, BinaryIO
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from steelyard.core import strict_json
 from steelyard.core.errors import JobError
@@ -23,15 +25,17 @@ from steelyard.datasets.formats.input_file import (
     ROW_LIMIT,
     TOO_LARGE,
     InputFile,
+    Piece,
     Span,
     as_text,
     open_bytes,
+    parsed,
     read_head,
     undecodable,
     unreadable,
     unsplit,
 )
-from steelyard.datasets.source import Block
+from steelyard.datasets.source import Block, Pick
 from steelyard.storage.location import in_parallel
 
 # Skipping a line takes time, and a small gzip file can hold one of any length.
@@ -41,6 +45,7 @@ _ARRAY = re.compile(r"\[\s*(\{|\]|$)")
 _LIST_ON_EACH_LINE = re.compile(r"\[.*\]\s*\n\s*\[")
 _TOO_DEEP = unreadable(f"nested deeper than the limit of {MAX_ROW_DEPTH} levels.")
 
+Ends = NDArray[np.intp]
 _decode_row = msgspec.json.Decoder(Row).decode
 
 
@@ -88,17 +93,47 @@ def _count_lines(span: Span) -> int:
     return count
 
 
-def read(span: Span) -> Iterator[Block]:
-    file = span.file
-    with open_bytes(file) as stream:
+def pieces(span: Span) -> Iterator[Piece]:
+    return (functools.partial(_parsed, *own, span.file) for own in _numbered_data(span))
+
+
+read = functools.partial(parsed, pieces)
+
+
+def picked(span: Span, pick: Pick) -> Iterator[Block]:
+    for data, number, ends in _numbered_data(span):
+        starts = np.append(0, ends[:-1] + 1)
+        # Any other line may be blank, and so no row.
+        if not (np.frombuffer(data, np.uint8)[starts] == ord("{")).all():
+            yield from (
+                own.take(pick(len(own.rows))) for own in _parsed(data, number, ends, span.file)
+            )
+            continue
+        rows = pick(len(ends))
+        block = parse_lines([data[starts[row] : ends[row]] for row in rows], 0, span.file)
+        yield replace(block, numbers=[number + row for row in rows])
+
+
+def _numbered_data(span: Span) -> Iterator[tuple[bytes, int, Ends]]:
+    """Many lines at a time, with the number of the first, and where each ends."""
+    with open_bytes(span.file) as stream:
         number = span.first_line or 1
         for data in _line_data(stream, span):
-            if data.isspace():
-                number += data.count(b"\n")
-                continue
-            lines = data.removesuffix(b"\n").split(b"\n")
-            yield parse_lines(lines, number, file, data)
-            number += len(lines)
+            ends = _line_ends(data)
+            if not data.isspace():
+                yield data, number, ends
+            number += len(ends)
+
+
+def _line_ends(data: bytes) -> Ends:
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    return ends if data.endswith(b"\n") else np.append(ends, len(data))
+
+
+def _parsed(data: bytes, number: int, ends: Ends, file: InputFile) -> list[Block]:
+    stops = ends.tolist()
+    lines = [data[start + 1 : stop] for start, stop in zip([-1, *stops], stops, strict=False)]
+    return [parse_lines(lines, number, file, data)]
 
 
 def _line_data(stream: BinaryIO, span: Span) -> Iterator[bytes]:
@@ -144,20 +179,20 @@ def parse_lines(lines: list[bytes], first_number: int, file: InputFile, data: by
     data = data or b"\n".join(lines)
     if b"\r" in data:
         lines = [line.strip(b"\r") for line in lines]
-    if len(data) <= 4 * BLOCK_BYTES and not _may_be_too_deep(data):
+    if len(data) <= 4 * BLOCK_BYTES and not _may_be_too_deep(data, len(lines)):
         try:
             rows = list(map(_decode_row, lines))
             return Block(rows, lines, range(first_number, first_number + len(lines)))
-        except (msgspec.DecodeError, UnicodeError):
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
             pass  # Some line needs a closer look.
     numbers: list[int] = []
     block = Block(numbers=numbers)
     for number, line in enumerate(lines, first_number):
         # Files that were joined have a byte-order mark in the middle, too.
-        parsed = TOO_LARGE if len(line) > MAX_ROW_BYTES else None
-        if not parsed and not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
+        too_large = TOO_LARGE if len(line) > MAX_ROW_BYTES else None
+        if not too_large and not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
             continue
-        parsed_line = parsed or _parse_line(line, file)
+        parsed_line = too_large or _parse_line(line, file)
         if isinstance(parsed_line, Failure):
             block.problems[len(numbers)] = parsed_line
             parsed_line = ({}, b"{}")
@@ -167,11 +202,13 @@ def parse_lines(lines: list[bytes], first_number: int, file: InputFile, data: by
     return block
 
 
-def _may_be_too_deep(data: bytes) -> bool:
+def _may_be_too_deep(data: bytes, lines: int) -> bool:
     """Whether any line has more opening brackets than the limit, wherever they stand."""
     codes = np.frombuffer(data, np.uint8)
-    brackets = np.flatnonzero((codes | 0x20) == ord("{"))  # [ and { differ in one bit
-    line_of = np.searchsorted(np.flatnonzero(codes == ord("\n")), brackets)
+    is_bracket = (codes | 0x20) == ord("{")  # [ and { differ in one bit
+    if np.count_nonzero(is_bracket) < lines + MAX_ROW_DEPTH:  # Each line of the rest takes one.
+        return False
+    line_of = np.searchsorted(_line_ends(data), np.flatnonzero(is_bracket))
     return bool((line_of[MAX_ROW_DEPTH:] == line_of[:-MAX_ROW_DEPTH]).any())
 
 

@@ -1,6 +1,7 @@
 """Parquet, a few rows at a time however large its row groups are."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -11,9 +12,11 @@ from steelyard.datasets.formats.arrow import as_block
 from steelyard.datasets.formats.input_file import (
     BLOCK_BYTES,
     InputFile,
+    Piece,
     Span,
     is_packed,
     open_bytes,
+    parsed,
 )
 from steelyard.datasets.source import Block
 
@@ -43,7 +46,7 @@ def count_rows(file: InputFile, _head: list[Block]) -> int:
     return sum(file.row_groups)
 
 
-def read(span: Span) -> Iterator[Block]:
+def pieces(span: Span) -> Iterator[Piece]:
     groups = range(len(span.file.row_groups))[span.start : span.end]
     number = span.first_line or 1
     with _open(span.file) as parquet:
@@ -52,8 +55,15 @@ def read(span: Span) -> Iterator[Block]:
             fitting = BLOCK_BYTES * stored.num_rows // max(stored.total_byte_size, 1)
             at_a_time = min(max(fitting, 1), _MOST_ROWS_AT_A_TIME)
             for table in parquet.iter_batches(at_a_time, [group], use_threads=False):
-                yield as_block(table, number, span.file)
+                yield functools.partial(_parsed, table, number, span.file)
                 number += table.num_rows
+
+
+read = functools.partial(parsed, pieces)
+
+
+def _parsed(table: Any, number: int, file: InputFile) -> list[Block]:
+    return [as_block(table, number, file)]
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from steelyard.core.job import FileFormat
 from steelyard.datasets.formats import arrow, delimited, excel, json_array, json_lines, parquet
-from steelyard.datasets.formats.input_file import InputFile, Span, rows_by_size, unsplit
+from steelyard.datasets.formats.input_file import InputFile, Piece, Span, rows_by_size, unsplit
 from steelyard.datasets.source import Block
 
 
@@ -20,17 +20,37 @@ class Format(NamedTuple):
     """Goes by a file's first blocks."""
     unit: str = "line"
     """What a row's number counts."""
+    pieces: Callable[[Span], Iterator[Piece]] | None = None
+    """As `read`, for a worker that passes over the rows of others."""
 
 
+_CSV = Format(
+    ("csv",),
+    delimited.inspect,
+    delimited.read,
+    unsplit,
+    delimited.estimate_rows,
+    pieces=delimited.pieces,
+)
 FORMATS: dict[FileFormat, Format] = {
-    "jsonl": Format(("jsonl", "ndjson"), json_lines.inspect, json_lines.read, json_lines.split),
-    "json": Format(("json",), json_lines.inspect, json_array.read, unit="row"),
-    "csv": Format(("csv",), delimited.inspect, delimited.read, unsplit, delimited.estimate_rows),
-    "tsv": Format(
-        ("tsv",), delimited.inspect_tsv, delimited.read, unsplit, delimited.estimate_rows
+    "jsonl": Format(
+        ("jsonl", "ndjson"),
+        json_lines.inspect,
+        json_lines.read,
+        json_lines.split,
+        pieces=json_lines.pieces,
     ),
+    "json": Format(("json",), json_lines.inspect, json_array.read, unit="row"),
+    "csv": _CSV,
+    "tsv": _CSV._replace(suffixes=("tsv",), inspect=delimited.inspect_tsv),
     "parquet": Format(
-        ("parquet", "pq"), parquet.inspect, parquet.read, parquet.split, parquet.count_rows, "row"
+        ("parquet", "pq"),
+        parquet.inspect,
+        parquet.read,
+        parquet.split,
+        parquet.count_rows,
+        "row",
+        parquet.pieces,
     ),
     "xlsx": Format(
         ("xlsx", "xlsm"), excel.inspect, excel.read, unsplit, excel.estimate_rows, "row"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from steelyard.core.conversation.calls import ARGUMENTS, MAX_DEPTH
+from steelyard.core.conversation.calls import ARGUMENTS, MAX_DEPTH, read_call
 from steelyard.core.conversation.shapes import read_turns
 from steelyard.core.conversation.tags import calls_in_text, is_cut_json, split_thinking
 from steelyard.core.conversation.turns import BROKEN_CALL, ToolCall, UnknownShapeError
@@ -15,6 +15,7 @@ from steelyard.core.scores import Failure, FailureKind, RowError, Scores
 from steelyard.core.values import missing
 
 MAX_CHARACTERS = 10_000_000
+_CALLS_AND_TEXT = {"content", "tool_calls"}
 
 ToolCalls = list[ToolCall]
 Reader = Callable[[str, Any], ToolCalls]
@@ -33,7 +34,7 @@ def answered(field: str, value: Any) -> ToolCalls:
         return calls_in_text(text) or [BROKEN_CALL] * is_cut_json(text)
     items = value if isinstance(value, list) else [value]
     try:
-        return calls_of(read_turns(value, partial_calls=True))
+        return _calls_in(value)
     except UnknownShapeError as found:
         if any(isinstance(item, dict) for item in items):
             raise _invalid(field, f"is {found}, in which no call or answer is known") from None
@@ -48,7 +49,7 @@ def recorded(field: str, value: Any) -> ToolCalls:
     if isinstance(value, str) and (calls := calls_in_text(value)):
         return calls
     try:
-        return calls_of(read_turns(value, partial_calls=True))
+        return _calls_in(value)
     except UnknownShapeError as found:
         raise _invalid(
             field,
@@ -84,6 +85,8 @@ def score_calls(
     def read_rows() -> list[Any]:
         columns = [_column(inputs, field, reader) for field, reader in readers.items()]
         rows = zip(*columns, strict=True)
+        if not any(Failure in map(type, column) for column in columns):
+            return list(rows)
         return [next((own for own in row if isinstance(own, Failure)), row) for row in rows]
 
     rows = inputs.shared(tuple(readers.items()), read_rows)
@@ -100,6 +103,15 @@ def _column(inputs: Inputs, field: str, reader: Reader) -> list[ToolCalls | Fail
             return _invalid(field, f"is nested deeper than the limit of {MAX_DEPTH} levels").failure
 
     return inputs.shared((reader, field), lambda: list(map(read, inputs.values(field))))
+
+
+def _calls_in(value: Any) -> ToolCalls:
+    # The commonest shape by far, for which reading turns would take most of a row's time.
+    if type(value) is dict and value.keys() == _CALLS_AND_TEXT and not value["content"]:
+        listed = value["tool_calls"]
+        if listed and type(listed) is list:
+            return list(map(read_call, listed))
+    return calls_of(read_turns(value, partial_calls=True))
 
 
 def _decoded(field: str, value: Any) -> Any:

@@ -8,6 +8,7 @@ from pydantic import Field
 from steelyard.core.conversation.turns import ToolCall
 from steelyard.core.inputs import Inputs
 from steelyard.core.scores import Scores
+from steelyard.core.values import Row
 from steelyard.metrics.agents import tool_calls
 from steelyard.metrics.agents.tool_calls import ToolCalls, comparable
 from steelyard.metrics.base import ComputedMetric, Metric, Traits
@@ -53,16 +54,15 @@ class ToolParameterKeyMatch(ToolMetric):
     decimals: int | None = Field(None, ge=0)
     """Round each row's score, as Vertex AI does to 2."""
 
-    def agree(self, made: Any, wanted: Any) -> bool:
-        return True
+    def agreeing(self, made: Row, wanted: Row, keys: set[str]) -> int:
+        return len(keys)
 
     def compare(self, made: ToolCall, wanted: ToolCall) -> float:
         if made.name != wanted.name or not isinstance(made.arguments, dict):
             return 0
         shared = made.arguments.keys() & wanted.arguments.keys()
-        right = sum(self.agree(made.arguments[key], wanted.arguments[key]) for key in shared)
-        either = made.arguments.keys() | wanted.arguments.keys()
-        share = right / len(either) if either else 1
+        either = len(made.arguments) + len(wanted.arguments) - len(shared)
+        share = self.agreeing(made.arguments, wanted.arguments, shared) / either if either else 1
         return share if self.decimals is None else round(share, self.decimals)
 
 
@@ -72,9 +72,14 @@ class ToolParameterKvMatch(ToolParameterKeyMatch):
     use_strict_string_match: bool = False
     """Whether values must be the same as JSON text, so that 2 is not 2.0."""
 
-    def agree(self, made: Any, wanted: Any) -> bool:
+    def agreeing(self, made: Row, wanted: Row, keys: set[str]) -> int:
+        return sum([self._is_same(made[key], wanted[key]) for key in keys])
+
+    def _is_same(self, made: Any, wanted: Any) -> bool:
         if type(made) is type(wanted) and type(made) in (str, int):
             return bool(made == wanted)
+        if repr(made) == repr(wanted):
+            return True
         strict = self.use_strict_string_match
         return comparable(made, as_written=strict) == comparable(wanted, as_written=strict)
 

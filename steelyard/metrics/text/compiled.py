@@ -10,10 +10,16 @@ from numpy.typing import NDArray
 
 from steelyard.metrics.text.kernels import answers, ngrams, subsequences, tokens
 from steelyard.metrics.text.kernels.machine import SLOTS_AN_ENTRY
-from steelyard.metrics.text.overlap import Counts, Joined, NGrams, Overlap, Pairs
+from steelyard.metrics.text.overlap import (
+    Codes,
+    Counts,
+    Joined,
+    NGrams,
+    Overlap,
+    Pairs,
+    code_points,
+)
 from steelyard.metrics.text.tokenizers import Tokenizer
-
-Codes = NDArray[np.uint32]
 
 # One becomes two characters, and the other depends on whether it ends a word.
 _NOT_LOWERED_ONE_FOR_ONE = "İΣ"
@@ -83,12 +89,11 @@ def _longest_row(bounds: Counts, pairs: Pairs) -> int:
 def _code_points(pairs: Pairs, tokenizer: Tokenizer) -> tuple[Counts, Codes]:
     """Where each prepared text starts, and all their characters."""
     texts = tokenizer.prepared(pairs.texts)
-    text, starts = pairs.joined if texts == pairs.texts else Joined.of(texts)
-    lower = tokenizer.lower
-    if lower and any(letter in text for letter in _NOT_LOWERED_ONE_FOR_ONE):
-        (text, starts), lower = Joined.of(list(map(str.lower, texts))), False
-    codes = _codes(text)
-    if lower:
+    text, starts, codes = pairs.joined if texts == pairs.texts else Joined.of(texts)
+    if tokenizer.lower and any(letter in text for letter in _NOT_LOWERED_ONE_FOR_ONE):
+        _, starts, codes = Joined.of(list(map(str.lower, texts)))
+    elif tokenizer.lower:
+        codes = codes.copy()
         tokens.translate(len(codes), codes, _lower_case(_code_limit(codes)))
     if not tokenizer.as_answer:
         return starts, codes
@@ -96,10 +101,6 @@ def _code_points(pairs: Pairs, tokenizer: Tokenizer) -> tuple[Counts, Codes]:
     kinds = _answer_kinds(_code_limit(codes))
     answers.delete_for_answers(len(texts), starts, codes, kinds, kept_starts, kept)
     return kept_starts, kept[: kept_starts[-1]]
-
-
-def _codes(text: str) -> Codes:
-    return np.array([text]).view(np.uint32)[: len(text)]
 
 
 def _code_limit(codes: Codes) -> int:
@@ -132,7 +133,7 @@ def _kinds(tokenizer: Tokenizer, limit: int) -> NDArray[np.uint8]:
 
 @functools.cache
 def _lower_case(limit: int) -> Codes:
-    return _codes(_every_character(limit).replace("İ", "i").lower())
+    return code_points(_every_character(limit).replace("İ", "i").lower())
 
 
 @functools.cache

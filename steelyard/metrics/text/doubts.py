@@ -18,6 +18,8 @@ from steelyard.metrics.text.overlap import Pairs
 
 _MOST_CHARACTERS_APART = 2
 _LONGEST_SHORT_ANSWER = 24
+_FIRST_CHARACTERS = 24
+_ASCII_LETTERS = np.array([ord(chr(code).lower()) * chr(code).isalnum() for code in range(128)])
 _ALPHABETS_WITHOUT_SPACES = ((0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF))
 
 Values = NDArray[np.float64]
@@ -37,6 +39,8 @@ def note_lookalikes(inputs: Inputs, values: Values, spacing_counts: bool) -> Non
 def note_spellings(inputs: Inputs, values: Values) -> None:
     """JSON's `true` is scored as 'true', and 1.0 as '1', whatever the user typed."""
     responses, references = inputs.values("response"), inputs.values("reference")
+    if inputs.texts("response").values is responses and inputs.references().values is references:
+        return
     if {bool, float, int}.isdisjoint([*map(type, responses), *map(type, references)]):
         return
     pairs = enumerate(zip(responses, references, strict=True))
@@ -82,10 +86,8 @@ def note_unspaced_alphabets(inputs: Inputs) -> None:
 
 
 def _unspaced_rows(pairs: Pairs) -> list[int]:
-    if pairs.joined.text.isascii():
-        return []
-    codes = np.frombuffer(pairs.joined.text.encode("utf-32-le", "surrogatepass"), np.uint32)
-    places = np.flatnonzero(codes - np.uint32(0x0E00) < 0x1800 - 0x0E00)
+    codes = pairs.joined.codes
+    places = pairs.beyond_latin[codes[pairs.beyond_latin] - np.uint32(0x0E00) < 0x1800 - 0x0E00]
     within = [
         (low <= codes[places]) & (codes[places] <= high) for low, high in _ALPHABETS_WITHOUT_SPACES
     ]
@@ -98,7 +100,9 @@ def _unspaced_rows(pairs: Pairs) -> list[int]:
 def _lookalikes(pairs: Pairs) -> Iterator[tuple[int, bool]]:
     """Each such row, and whether more than its spacing differs."""
     is_near = np.abs(np.subtract(*pairs.lengths)) <= _MOST_CHARACTERS_APART
-    has_decomposed = not pairs.joined.text.isascii() and not unicodedata.is_normalized(
+    is_near[is_near] = ~_start_differently(pairs, is_near)
+    distinct = map(chr, np.unique(pairs.joined.codes[pairs.beyond_latin]).tolist())
+    has_decomposed = any(map(_may_compose, distinct)) and not unicodedata.is_normalized(
         "NFC", pairs.joined.text
     )
     for row, one, other in _chosen(pairs, is_near | has_decomposed):
@@ -113,6 +117,28 @@ def _lookalikes(pairs: Pairs) -> Iterator[tuple[int, bool]]:
                 yield row, False
         elif normalized(one) == normalized(other):
             yield row, one.split() != other.split()
+
+
+def _may_compose(character: str) -> bool:
+    is_mark = unicodedata.category(character)[0] == "M" or "\u1100" <= character <= "\u11ff"
+    return is_mark or not unicodedata.is_normalized("NFC", character)
+
+
+def _start_differently(pairs: Pairs, wanted: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Whether the first difference comes early, and is one of two ASCII letters or digits."""
+    _, starts, codes = pairs.joined
+    if not len(codes):
+        return np.zeros(wanted.sum(), bool)
+    one, other = (
+        codes.take(starts[own[wanted], None] + np.arange(_FIRST_CHARACTERS), mode="clip")
+        for own in (pairs.responses, pairs.references)
+    )
+    first = (one != other).argmax(axis=1)
+    a, b = (
+        _ASCII_LETTERS.take(own[np.arange(len(first)), first], mode="clip") for own in (one, other)
+    )
+    is_inside = first < np.minimum(*pairs.lengths)[wanted]
+    return np.asarray(is_inside & (a != b) & (a > 0) & (b > 0))
 
 
 def _chosen(pairs: Pairs, wanted: NDArray[np.bool_]) -> Iterator[tuple[int, str, str]]:

@@ -12,22 +12,28 @@ from steelyard.core.scores import Failure, FailureKind, Failures
 from steelyard.core.spelling import normalized
 
 Counts = NDArray[np.int64]
+Codes = NDArray[np.uint32]
 
 MOST_TOKENS = 20_000
 """For a subsequence, whose cost is the product of two texts' lengths."""
 
 
 class Joined(NamedTuple):
-    """Texts end to end. Text i is `text[starts[i] : starts[i + 1]]`."""
+    """Texts end to end. Text i is `text[starts[i] : starts[i + 1]]`, and `codes` has it too."""
 
     text: str
     starts: Counts
+    codes: Codes
 
     @staticmethod
     def of(texts: list[str]) -> "Joined":
         starts = np.zeros(len(texts) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=starts[1:])
-        return Joined("".join(texts), starts)
+        return Joined(text := "".join(texts), starts, code_points(text))
+
+
+def code_points(text: str) -> Codes:
+    return np.array([text]).view(np.uint32)[: len(text)]
 
 
 class Pairs:
@@ -69,6 +75,12 @@ class Pairs:
     @cached_property
     def joined(self) -> Joined:
         return Joined.of(self.texts)
+
+    @cached_property
+    def beyond_latin(self) -> Counts:
+        """The places in `joined` of characters from U+0300 on."""
+        codes = self.joined.codes
+        return np.flatnonzero(codes[:0] if self.joined.text.isascii() else codes >= 0x300)
 
     @property
     def characters(self) -> int:

@@ -9,10 +9,14 @@ _ABBREVIATIONS = (
 _NOT_AFTER_ABBREVIATION = "".join(rf"(?<!\b(?i:{word})\.)" for word in _ABBREVIATIONS.split())
 _NOT_AFTER_INITIAL = r"(?<!(?<![\w'’])[A-HJ-Z]\.)(?<!\.[A-Za-z]\.)"
 _CLOSERS = r"""["'’”»)\]」』）】〕〉》]*+"""
+_WIDE_ENDS = "。｡！？।॥؟۔။។።։"
+# It starts with one set of characters, which the engine finds quickly.
 _END = re.compile(
-    rf"[.!?]{_NOT_AFTER_ABBREVIATION}{_NOT_AFTER_INITIAL}{_CLOSERS}(?=\s)"
+    rf"[.!?．{_WIDE_ENDS}](?:"
+    rf"(?<=[.!?])(?={_CLOSERS}\s){_NOT_AFTER_ABBREVIATION}{_NOT_AFTER_INITIAL}"
     # These need no space after them, and nor do ! and ? in Japanese or Chinese.
-    rf"|(?:[。｡！？।॥؟۔။។።։]|．(?!\d)|[!?](?<=[\u3001-\u9fff].))[。｡！？!?]*+{_CLOSERS}"
+    rf"|(?:(?<=[{_WIDE_ENDS}])|(?<=．)(?!\d)|(?<=[\u3001-\u9fff][!?]))[。｡！？!?]*+"
+    rf"){_CLOSERS}"
 )
 
 

@@ -210,30 +210,39 @@ def stemming(tokenizer: Tokenizer) -> Tokenizer:
     """The tokenizer, followed by Porter's stemmer as rouge-score applies it."""
 
     def prepare(texts: list[str]) -> list[str]:
-        stem = _stems().__getitem__
-        return [
-            "\n".join([" ".join(map(stem, line.split())) for line in text.split("\n")])
-            for text in tokenizer.spaced(texts)
-        ]
+        # Where no rule looks across a space, what stands between two is cut and stemmed only once.
+        is_local = not (tokenizer.prepare or tokenizer.point or tokenizer.as_answer)
+        stem = _stems(tokenizer if is_local else Tokenizer()).__getitem__
+        spaced = texts if is_local else tokenizer.spaced(texts)
+        return [" ".join(map(stem, text.split(" "))) for text in spaced]
 
     return Tokenizer(prepare=prepare, keeps_lines=tokenizer.keeps_lines)
 
 
 class _Stems(dict[str, str]):
+    """From a piece of text to the stems of its tokens."""
+
     MOST = 200_000
 
-    def __init__(self) -> None:
+    def __init__(self, tokenizer: Tokenizer) -> None:
         from nltk.stem.porter import PorterStemmer
 
-        self._stem: Callable[..., str] = PorterStemmer().stem
+        self._tokenizer, self._stemmer = tokenizer, PorterStemmer()
+        self._keeps_numbers = tokenizer.spaced(["10"]) == ["10"]
 
-    def __missing__(self, word: str) -> str:
-        stem = self._stem(word, to_lowercase=False) if len(word) > 3 else word
+    def __missing__(self, piece: str) -> str:
+        if self._keeps_numbers and piece.isascii() and piece.isdigit():
+            return piece
+        lines = self._tokenizer.spaced([piece])[0].split("\n")
+        stems = "\n".join([" ".join(map(self._stem, line.split())) for line in lines])
         if len(self) >= self.MOST:
             self.clear()
-        if len(word) <= LONGEST_STEM_KEPT:
-            self[word] = stem
-        return stem
+        if len(piece) <= LONGEST_STEM_KEPT:
+            self[piece] = stems
+        return stems
+
+    def _stem(self, word: str) -> str:
+        return str(self._stemmer.stem(word, to_lowercase=False)) if len(word) > 3 else word
 
 
 _stems = functools.cache(_Stems)

@@ -25,6 +25,8 @@ class Runner(ABC):
     retries_bundles = False
     is_dry_run = False
     has_several_workers = True
+    has_joined = False
+    """Whether it found the run's job going already, and follows that one."""
     warnings: Sequence[str] = ()
     """What its user should know before it starts."""
 

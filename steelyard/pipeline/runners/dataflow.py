@@ -1,5 +1,6 @@
 """Google Cloud Dataflow."""
 
+import logging
 import os
 import re
 import time
@@ -23,6 +24,7 @@ from steelyard.storage.run_folder import SHARED_FOLDER
 
 _POLL_SECONDS = 3.0
 _LONGEST_JOB_NAME = 63
+_log = logging.getLogger(__name__)
 
 
 class Dataflow(Remote):
@@ -81,13 +83,16 @@ class Dataflow(Remote):
             known = re.search(r"with id: ([\w-]+)", str(error))
             if self._is_named_by_user or not known:
                 raise RunError(f"Dataflow is running a job of this name already: {error}") from None
-        job = self._runner.dataflow_client.get_job(known[1])
-        return DataflowPipelineResult(job, self._runner, self._runner.job.options)
+        found = self._runner.dataflow_client.get_job(known[1])
+        job = DataflowPipelineResult(found, self._runner, self._runner.job.options)
+        if _state(job) in (PipelineState.CANCELLING, PipelineState.DRAINING):
+            _final_state(job)
+            return self._start(spec)
+        self.has_joined = True
+        return job
 
     def _wait(self, job: Any) -> str:
-        """Beam's own wait would fetch every message of the job, only to log it."""
-        while not PipelineState.is_terminal(state := job.state):
-            time.sleep(_POLL_SECONDS)
+        state = _final_state(job)
         if state == PipelineState.FAILED:
             cloud = self._runner.job.google_cloud_options
             raise RunError(
@@ -103,3 +108,19 @@ class Dataflow(Remote):
         cloud = self._options(None).view_as(GoogleCloudOptions)
         here = replace(own, project=cloud.project, location=own.location or cloud.region)
         return replace(spec, finalizer=replace(spec.finalizer, experiment=here))
+
+
+def _state(job: Any) -> str:
+    """A fault in asking says nothing of the job, and giving up would cancel it."""
+    try:
+        return str(job.state)
+    except Exception as error:
+        _log.info("Dataflow did not say how its job is: %s", error)
+        return str(PipelineState.UNKNOWN)
+
+
+def _final_state(job: Any) -> str:
+    """Beam's own wait would fetch every message of the job, only to log it."""
+    while not PipelineState.is_terminal(state := _state(job)):
+        time.sleep(_POLL_SECONDS)
+    return state

@@ -22,6 +22,8 @@ from typing import NoReturn
 
 from steelyard.core.activity import ActivityRecord
 from steelyard.core.errors import RunError, SteelyardError
+from steelyard.metrics.text import native
+from steelyard.metrics.text.metrics import Chrf, TokenMetric
 from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.runners.base import as_our_error, quiet_beam
 from steelyard.pipeline.runners.fn_api import LOOPBACK, run_graph, serve_bundles
@@ -51,6 +53,9 @@ def start_pool(threads_each: int) -> tuple["subprocess.Popen[bytes]", Connection
         "no_grpc_proxy": LOOPBACK,
         # Otherwise gRPC wakes up, and fails aloud, in each process that a user's function forks.
         "GRPC_ENABLE_FORK_SUPPORT": "0",
+        # Otherwise glibc hands each batch's buffers back, and the next one faults them in again.
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     }
     with theirs:
         process = subprocess.Popen(
@@ -78,7 +83,7 @@ def main() -> NoReturn:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.stdout = sys.stderr
     # Batches make objects by the thousand, and next to no cycles.
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
     with quiet_beam(), contextlib.suppress(EOFError, ConnectionError):
         import_lean_beam()
         import steelyard.pipeline.graph  # noqa: F401
@@ -97,6 +102,10 @@ def _run(spec: GraphSpec, flags: Sequence[str], count: int, launcher: Connection
         finally:
             Session.end(spec.config.launch)
 
+    if count > 1 and any(
+        isinstance(own, TokenMetric | Chrf) for own in spec.finalizer.suite.metrics
+    ):
+        native.load_fault()  # Compiled once, and not in each worker.
     # Every fork comes before the first thread.
     workers = [_Worker(task, spec.config.launch) for _ in range(count)]
     outcomes: queue.Queue[Outcome] = queue.Queue()

@@ -6,6 +6,7 @@ what is left to do. It counts only while the rows are there at that size.
 
 import itertools
 import re
+import uuid
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -18,6 +19,7 @@ from steelyard.storage.location import PARALLEL_REQUESTS, Location, in_parallel
 from steelyard.storage.run_folder import RunFolder
 
 _MARKER = re.compile(r"part-\d+-\d+\.\d+\.(last|more)\.(clean|failures)")
+_LARGEST_TALLY_SENT = 4 << 20
 
 
 @dataclass
@@ -27,9 +29,25 @@ class WrittenParts:
     tally: Tally = field(default_factory=Tally)
     parts: int = 0
     size: int = 0
+    set_aside: list[Location] = field(default_factory=list)
+    """Files with more of the tally."""
+
+    def light(self, run: RunFolder) -> "WrittenParts":
+        """With a large tally in a file, since a runner copies an element many times over."""
+        if len(data := self.tally.to_bytes()) <= _LARGEST_TALLY_SENT:
+            return self
+        (file := run.tallies / uuid.uuid4().hex).write(data)
+        return WrittenParts(Tally(), self.parts, self.size, [file])
+
+    def whole_tally(self) -> Tally:
+        (tally := Tally()).merge(self.tally)
+        for file in self.set_aside:
+            tally.merge(Tally.from_bytes(file.read()))
+        return tally
 
     def merge(self, other: "WrittenParts") -> Self:
         self.tally.merge(other.tally)
+        self.set_aside += other.set_aside
         self.parts += other.parts
         self.size += other.size
         return self

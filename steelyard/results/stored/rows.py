@@ -57,15 +57,29 @@ def encode_jsonl(batch: Batch) -> bytes:
     """A batch as JSON Lines. It equals `row_dicts`, but is built by columns for speed."""
     if not len(batch):
         return b""
-    columns = [list(map(_encode, batch.ids)), batch.lines or list(map(_encode, batch.rows))]
-    line = b'{"id":%b,"input":%b,'
+    columns = [_encode_each(batch.ids), batch.lines or list(map(_encode, batch.rows))]
+    before = [b'{"id":', b',"input":']
     if batch.generated:
         columns.append([_encode(_generated(batch, index)) for index in range(len(batch))])
-        line += b'"generated":%b,'
-    columns += map(_score_cells, batch.scores.values())
-    names = (_encode(name).replace(b"%", b"%%") for name in batch.scores)
-    line += b'"scores":{' + b",".join(name + b':{"value":%b}' for name in names) + b"}}\n"
-    return b"".join(map(line.__mod__, zip(*columns, strict=True)))
+        before.append(b',"generated":')
+    opening = b',"scores":{'
+    for name, scores in batch.scores.items():
+        columns.append(_score_cells(scores))
+        before.append(b'%b%b:{"value":' % (opening, _encode(name)))
+        opening = b"},"
+    line = [piece for text in before for piece in (text, b"")]
+    line.append(b"}}}\n" if batch.scores else b',"scores":{}}\n')
+    pieces = line * len(batch)
+    for place, column in enumerate(columns):
+        pieces[2 * place + 1 :: len(line)] = column
+    return b"".join(pieces)
+
+
+def _encode_each(values: list[Any]) -> list[bytes]:
+    try:
+        return list(map(msgspec.json.Encoder().encode, values))
+    except (TypeError, UnicodeEncodeError):
+        return list(map(_encode, values))
 
 
 def _score_cells(scores: Scores) -> list[bytes]:

@@ -1,0 +1,154 @@
+"""The records of a CSV or TSV file, of which a badly quoted one costs only itself."""
+
+import contextlib
+import csv
+import io
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from steelyard.core.errors import JobError
+from steelyard.core.scores import Failure
+from steelyard.datasets.formats.input_file import (
+    BLOCK_BYTES,
+    MAX_ROW_BYTES,
+    ROW_LIMIT,
+    InputFile,
+    unreadable,
+)
+
+# Each unclosed quote has the lines after it read again, which many of them would make endless.
+_MOST_LINES_READ_THRICE = 1_000_000
+QUOTING_HINT = 'Close each quoted cell, and inside one write " as "".'
+
+Record = tuple[int, list[str] | Failure]
+"""Its first line's number, and its cells."""
+
+
+def record_lists(stream: IO[str], file: InputFile) -> Iterator[list[Record]]:
+    """The records that are not empty, from the header on, many at a time."""
+    lines = _Lines(stream, file)
+    careful = _records(lines, file)
+    for record in careful:
+        found, size = [record], 0
+        while lines.is_going_back and size < BLOCK_BYTES and (more := next(careful, None)):
+            found.append(more)
+            size += sum(map(len, lines.record))
+        yield found
+        while plain := lines.well_quoted():
+            yield plain
+
+
+def _records(lines: "_Lines", file: InputFile) -> Iterator[Record]:
+    for _ in itertools.islice(lines, file.header_line - 1):
+        pass
+    reader = _reader(lines, file)
+    has_tabs = file.delimiter == "\t"
+    width = 0
+    while True:
+        number = lines.start_record()
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            cells = None
+        # Much TSV has no quoting at all, and a cell may simply start with a quotation.
+        if has_tabs and (cells is None or _are_plain_rows(lines.record, cells, width)):
+            cells = lines.keep_only_first().rstrip("\r\n").split("\t")
+        if cells is None:
+            size = f", or larger than {ROW_LIMIT}" if lines.is_too_long else ""
+            lines.keep_only_first()
+            yield number, unreadable(f"badly quoted{size}. {QUOTING_HINT}")
+        elif any(map(str.strip, cells)):
+            width = width or len(cells)
+            yield number, cells
+
+
+def _reader(lines: Iterable[str], file: InputFile) -> Any:
+    return csv.reader(
+        lines, delimiter=file.delimiter, strict=True, skipinitialspace=file.has_spaces
+    )
+
+
+def _are_plain_rows(lines: list[str], cells: list[str], width: int) -> bool:
+    """Whether quotation marks swallowed tabs without which each line is a whole row."""
+    return "\t" in "".join(cells) and all(
+        line.count("\t") == width - 1 and not line.startswith("\t") for line in lines
+    )
+
+
+class _Lines:
+    """Lines for the csv reader. Those that an unclosed quote swallowed can be read again."""
+
+    def __init__(self, stream: IO[str], file: InputFile) -> None:
+        self.record: list[str] = []
+        self._stream = stream
+        self._file = file
+        self._again: deque[str] = deque()
+        self._record_size = 0
+        self._lines_before = 0
+        self._furthest_put_back = 0
+        self._read_thrice = 0
+
+    @property
+    def is_too_long(self) -> bool:
+        return self._record_size > MAX_ROW_BYTES
+
+    def __iter__(self) -> "_Lines":
+        return self
+
+    def __next__(self) -> str:
+        if self._record_size > MAX_ROW_BYTES:
+            raise csv.Error("The record is too long.")
+        line = self._again.popleft() if self._again else self._stream.readline(MAX_ROW_BYTES + 1)
+        if not line:
+            raise StopIteration
+        if len(line) > MAX_ROW_BYTES:
+            number = self._lines_before + len(self.record) + 1
+            raise JobError(f"{self._file.location}, line {number}: larger than {ROW_LIMIT}.")
+        self.record.append(line)
+        self._record_size += len(line)
+        return line
+
+    @property
+    def is_going_back(self) -> bool:
+        return bool(self._again)
+
+    def well_quoted(self) -> list[Record]:
+        """The next records up to any doubt, without a step in Python for each line."""
+        if self._again:
+            return []
+        file, first = self._file, self.start_record()
+        text = self._stream.read(BLOCK_BYTES) + self._stream.readline(MAX_ROW_BYTES + 1)
+        lines, found, done = io.StringIO(text, newline="").readlines(), list[Record](), 0
+        if len(text) <= MAX_ROW_BYTES and not (file.delimiter == "\t" and '"' in text):
+            reader = _reader(lines, file)
+            with contextlib.suppress(csv.Error):
+                for cells in reader:
+                    if cells and (cells[0].strip() or any(map(str.strip, cells))):
+                        found.append((first + done, cells))
+                    done = reader.line_num
+        self._lines_before += done
+        self._again.extend(lines[done:])
+        return found
+
+    def start_record(self) -> int:
+        self._lines_before += len(self.record)
+        self.record = []
+        self._record_size = 0
+        return self._lines_before + 1
+
+    def keep_only_first(self) -> str:
+        first, last = self._lines_before + 1, self._lines_before + len(self.record)
+        self._read_thrice += max(0, min(last, self._furthest_put_back) - first)
+        self._furthest_put_back = max(last, self._furthest_put_back)
+        if self._read_thrice > _MOST_LINES_READ_THRICE:
+            raise JobError(
+                f"{self._file.location} has many unclosed quotes, such as on line {first}. "
+                + QUOTING_HINT
+            )
+        self._again.extendleft(reversed(self.record[1:]))
+        del self.record[1:]
+        return self.record[0]
