@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import math
+import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -64,6 +65,7 @@ class ReplyStores:
     def __init__(self, launch: Launch, retry_round: int | None) -> None:
         self._launch, self._retry_round = launch, retry_round
         self._stores: dict[Location, PackStore] = {}
+        self._writer = uuid.uuid4().hex[:12]
 
     def cache(self, model: Model, reuse: Reuse) -> "ReplyCache":
         key, own = model_key(model), self._store(run_replies(self._launch))
@@ -76,22 +78,18 @@ class ReplyStores:
             stores[0], tuple(stores), own, self._retry_round, others, model.max_output_tokens
         )
 
-    def refresh(self) -> None:
-        """See every reply from before this launch, and some of its other workers'."""
+    def refresh(self, writers: tuple[str, ...] = ()) -> None:
+        """See every reply from before this launch or of `writers`, and some of other workers'."""
         record = self._launch.record_file.entry() if self._retry_round is not None else None
         for store in list(self._stores.values()):
-            store.refresh(record.modified if record else math.inf)
+            store.refresh(record.modified if record else math.inf, writers)
 
     def begin(self, work: str) -> None:
-        """If another worker of the launch has begun this work and died, see all that it saved."""
-        mark, stores = (
-            self._launch.work / "begun" / f"{self._launch.id}-{work}",
-            [*self._stores.values()],
-        )
-        if any(store.is_behind for store in stores) and mark.exists():
-            for store in stores:
-                store.refresh()
-        mark.write(b"")
+        """If other workers of the launch have begun this work and died, see what they saved."""
+        mark = self._launch.work / "begun" / f"{self._launch.id}-{work}"
+        if earlier := (mark.read_if_there() or b"").decode(errors="replace").split():
+            self.refresh(tuple(earlier))
+        mark.write(" ".join([*earlier, self._writer]).encode())
 
     def flush(self) -> None:
         for store in list(self._stores.values()):
@@ -101,7 +99,7 @@ class ReplyStores:
         return self._store(shared_replies(self._launch.shared, model_key))
 
     def _store(self, folder: Location) -> PackStore:
-        return self._stores.setdefault(folder, PackStore(folder))
+        return self._stores.setdefault(folder, PackStore(folder, self._writer))
 
 
 def _keys_with_lower_limits(model: Model, shared: Location) -> list[str]:

@@ -11,7 +11,7 @@ from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.progress import Progress, ProgressListener
 from steelyard.pipeline.runners.base import Runner, as_our_error
 from steelyard.scoring.session import Session
-from steelyard.storage.launch import Launch, LaunchRecord, StatusReader, WorkerStatus
+from steelyard.storage.launch import LaunchRecord, StatusReader, WorkerStatus
 
 # Time enough for every worker to hear that it must stop, and to save what it has paid for.
 _HEARTBEATS_TO_STOP = 2.5
@@ -75,9 +75,7 @@ def follow(runner: Runner, spec: GraphSpec, rows: range, listener: ProgressListe
         Session.end(spec.config.launch)
 
 
-def _watch(
-    launch: Launch, record: LaunchRecord, outcome: Outcome, listener: ProgressListener
-) -> None:
+def _watch(announced: Announcement, outcome: Outcome, listener: ProgressListener) -> None:
     """Wait for the outcome. A runner may hide one worker's error, so the stop file is read too."""
     reader = StatusReader(announced.launch.work)
     statuses: list[WorkerStatus] = []

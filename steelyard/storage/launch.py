@@ -16,7 +16,8 @@ Leases: while it has calls to send to a model with a quota, it rewrites a file i
     `<shared>/leases/<endpoint>/`, and takes an equal share with the others there that are fresh
     (`models/limits/leases.py`).
 Replies: it adds the replies that it has paid for to the packs in `<shared>/replies/`
-    (`storage/packs.py`), and always before it marks their rows as done.
+    (`storage/packs.py`), and always before it marks their rows as done. Before it asks about a
+    batch, it signs a file in `<work>/begun/`, so that whoever takes over knows whose packs to open.
 
 Before any of that, the command writes `<work>/launch.json`, with the launch's id and the rows that
 it expects. With that, any other process can follow the launch or stop it.

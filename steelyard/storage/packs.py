@@ -79,13 +79,13 @@ class _Pack:
         self._keys, self._ends = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
 
     @classmethod
-    def write(cls, folder: Location, records: Iterable[Record]) -> "_Pack":
+    def write(cls, folder: Location, records: Iterable[Record], writer: str = "") -> "_Pack":
         newest = {record.key: record for record in sorted(records, key=lambda r: r.saved_at)}
         ordered = sorted(newest.values(), key=lambda record: _short(record.key))
         encoded = list(map(msgspec.msgpack.encode, ordered))
         ends = itertools.accumulate(map(len, encoded))
         index = array("Q", [*(_short(record.key) for record in ordered), *ends]).tobytes()
-        location = folder / f"{uuid.uuid4().hex}-{len(ordered)}.pack"
+        location = folder / f"{writer}{uuid.uuid4().hex}-{len(ordered)}.pack"
         location.write(b"".join([index, *encoded]), durable=True)
         return cls(location, index)
 
@@ -170,10 +170,9 @@ def _index_size(location: Location) -> int:
 class PackStore:
     """The newest value of a key wins. Safe to use from several threads."""
 
-    def __init__(self, folder: Location) -> None:
-        self._folder = folder
-        self.is_behind = False
-        """Whether the last refresh left packs unopened."""
+    def __init__(self, folder: Location, writer: str = "") -> None:
+        """`writer`, in hexadecimal digits, starts the names of its packs."""
+        self._folder, self._writer = folder, writer
         self._since = math.inf
         # Replaced, never changed, so that readers need no lock.
         self._packs: dict[Location, _Pack] = {}
@@ -181,10 +180,11 @@ class PackStore:
         self._unsaved: dict[bytes, Record] = {}
         self._changing = threading.RLock()
 
-    def refresh(self, since: float = math.inf) -> None:
+    def refresh(self, since: float = math.inf, writers: tuple[str, ...] = ()) -> None:
         """See what others have added, but only the largest of the packs written after `since`.
 
         Among hundreds of writers, opening all of those would take more requests than the work.
+        The packs of `writers` are all opened.
         """
         with self._changing:
             self._since = since
@@ -193,13 +193,14 @@ class PackStore:
             for _ in range(_MOST_LISTINGS):
                 listed = [e for e in self._folder.children() if _NAME.fullmatch(e.location.name)]
                 unseen = [e for e in listed if e.location not in self._packs]
-                recent = sorted((e for e in unseen if e.modified > since), key=lambda e: -e.size)
-                self.is_behind = len(recent) > _MOST_RECENT_PACKS
-                older = [e for e in unseen if e.modified <= since]
-                new = in_parallel(_Pack.open, older + recent[:_MOST_RECENT_PACKS])
+                due = {
+                    e for e in unseen if e.modified <= since or e.location.name.startswith(writers)
+                }
+                recent = sorted(set(unseen) - due, key=lambda entry: -entry.size)
+                new = in_parallel(_Pack.open, [*due, *recent[:_MOST_RECENT_PACKS]])
                 known = self._packs | {pack.location: pack for pack in new if pack}
                 self._packs = {e.location: known[e.location] for e in listed if e.location in known}
-                if all(new[: len(older)] if self.is_behind else new):
+                if all(new[: len(due)] if recent[_MOST_RECENT_PACKS:] else new):
                     return
 
     def may_have(self, key: bytes) -> bool:
@@ -230,7 +231,7 @@ class PackStore:
         with self._changing:
             if not (records := list(self._unsaved.copy().values())):
                 return
-            pack = _Pack.write(self._folder, records)
+            pack = _Pack.write(self._folder, records, self._writer)
             self._packs = self._packs | {pack.location: pack}
             for record in records:
                 if self._unsaved[record.key] is record:
@@ -276,7 +277,7 @@ class PackStore:
 
     def _merge(self, packs: list[_Pack]) -> list[_Pack]:
         records = list(itertools.chain.from_iterable(in_parallel(_records_if_there, packs)))
-        merged = [_Pack.write(self._folder, records)] if records else []
+        merged = [_Pack.write(self._folder, records, self._writer)] if records else []
         gone = {pack.location for pack in packs}
         kept = {at: pack for at, pack in self._packs.items() if at not in gone}
         self._packs = kept | {pack.location: pack for pack in merged}

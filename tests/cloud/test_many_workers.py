@@ -103,5 +103,5 @@ def test_a_workers_requests_do_not_grow_with_the_workers(monkeypatch, tmp_path, 
     )
     # A listing takes a request for each thousand files, and each worker has up to 32.
     assert (beat, batch) == (7, 2)
-    assert refresh <= 36 + workers * 32 / LISTED_ON_A_PAGE
+    assert max(refresh, taking_over - 34) <= 36 + workers * 32 / LISTED_ON_A_PAGE
     assert own.replies.get(paid) == b"reply"
