@@ -1,6 +1,7 @@
 """Measure the speed and memory of `steelyard run`, and print a Markdown table."""
 
 import argparse
+import itertools
 import os
 import platform
 import tempfile
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.datasets import read_pairs
-from benchmarks.speed.sections import SECTIONS
+from benchmarks.speed.sections import SECTIONS, Line
 
 EXAMPLE = Path(__file__).parents[2] / "examples/support/data/part-000.jsonl"
 
@@ -24,6 +25,9 @@ def main() -> None:
         help="default: all but ten_million, which needs 8 GB in the temporary folder",
     )
     parser.add_argument("--repeats", type=int, default=3, help="runs behind each median")
+    parser.add_argument(
+        "--against", type=Path, help="a checkout of another version, to run in turns"
+    )
     options = parser.parse_args()
     if options.repeats < 1:
         parser.error("--repeats must be at least 1.")
@@ -39,8 +43,10 @@ def main() -> None:
     print("| Measure | Result | Required |\n|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory(prefix="steelyard-bench-") as folder:
         bench = Bench(Path(folder), options.repeats)
+        if options.against:
+            bench.earlier = bench.beside(options.against.resolve())
         for name in dict.fromkeys(options.only):
-            for line in SECTIONS[name](bench, pairs):
+            for line in itertools.starmap(Line, SECTIONS[name](bench, pairs)):
                 missed = "" if line.met else ": MISSED"
                 print(f"| {line.measure} | {line.result} | {line.required}{missed} |", flush=True)
 

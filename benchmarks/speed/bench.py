@@ -1,6 +1,7 @@
 """Runs Steelyard and the plain loops on files in one scratch folder."""
 
 import compileall
+import copy
 import functools
 import itertools
 import json
@@ -24,18 +25,27 @@ LOOP = Path(__file__).with_name("loop.py")
 class Bench:
     def __init__(self, folder: Path, repeats: int) -> None:
         self.folder = folder
-        self._repeats = repeats
+        self.repeats = repeats
         self._output = folder / "runs"
+        self._program: list[object] = [STEELYARD]
+        self.earlier = self
         # As pip does when it installs, but not for an editable install.
         compileall.compile_dir(Path(steelyard.__file__).parent, quiet=1)
 
     def medians(self, *trials: Callable[[], float]) -> list[float]:
         """The trials take turns, so that a busy spell of the machine falls on all of them."""
-        rounds = [[trial() for trial in trials] for _ in range(self._repeats)]
+        rounds = [[trial() for trial in trials] for _ in range(self.repeats)]
         return [statistics.median(results) for results in zip(*rounds, strict=True)]
 
+    def beside(self, checkout: Path) -> "Bench":
+        """The same, for the Steelyard in another folder."""
+        other = copy.copy(self)
+        compileall.compile_dir(checkout / "steelyard", quiet=1)
+        other._program = ["env", f"PYTHONPATH={checkout}", STEELYARD]
+        return other
+
     def command(self, *arguments: object, exit_code: int = 0) -> Cost:
-        return measure([STEELYARD, *arguments], exit_code)
+        return measure([*self._program, *arguments], exit_code)
 
     def run(
         self, data: Path, rows: int, workers: int | None = 2, metrics: Sequence[str] = METRICS

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.speed import datasets
+from benchmarks.speed import datasets, workloads
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.datasets import Pair
 from benchmarks.speed.meter import measure
@@ -36,13 +36,21 @@ def _beside_loops(
         busy.append(cost.cpu_seconds / cost.seconds)
         return cost.cpu_seconds / rows
 
-    ours, reference, rust = bench.medians(
+    earlier, ours, reference, rust = bench.medians(
+        lambda: (
+            bench.earlier.run(data, rows).cpu_seconds / rows if bench.earlier is not bench else 0
+        ),
         our_cpu_a_row,
         lambda: bench.loop("reference", data, rows // 100),
         lambda: bench.loop("rust", data, rows // 20),
     )
     bench.check_scores("reference")
     yield Line(f"{rows:,} {title}: CPU a row", f"{ours * 1e6:,.1f} µs")
+    if earlier:
+        yield Line(
+            f"- beside the other version, {earlier * 1e6:,.1f} µs",
+            f"{earlier / ours:.2f} times less",
+        )
     for name, theirs, least in [
         ("rouge-score and sacrebleu", reference, times_less),
         ("rouge-score-rs and bleuscore", rust, 1),
@@ -96,8 +104,7 @@ def _growth(bench: Bench, pairs: list[Pair], suffix: str, rows: int) -> Iterator
         "1,200 MB, 1.25 times",
         large.megabytes < 1200 and growth <= 1.25,
     )
-    # A gzip or CSV file, or one Parquet row group, can only be read from its start.
-    yield _cores_busy(busy) if suffix == "jsonl" else Line("- cores busy", f"{busy:.2f}")
+    yield _cores_busy(busy)
 
 
 def memory(bench: Bench, pairs: list[Pair]) -> Iterator[Line]:
@@ -143,7 +150,7 @@ def start(bench: Bench, pairs: list[Pair]) -> Iterator[Line]:
         yield Line(f"- {name}", result, f"{most} s", seconds <= most)
 
 
-SECTIONS: dict[str, Callable[[Bench, list[Pair]], Iterator[Line]]] = {
+SECTIONS: dict[str, Callable[[Bench, list[Pair]], Iterator[tuple]]] = {
     section.__name__: section
     for section in (start, sentences, pages, vocabulary, chrf, memory, shards, ten_million)
-}
+} | {own.__name__: own for own in (workloads.million, workloads.options, workloads.tools)}

@@ -45,8 +45,13 @@ class Inputs:
         variant: str | None = None,
         as_read: bool = False,
         left_out: frozenset[int] = frozenset(),
+        keeps_json: bool = False,
     ) -> None:
-        """`as_read` leaves each value exactly as the dataset or the generator gave it."""
+        """`as_read` leaves each value exactly as the dataset or the generator gave it.
+
+        With `keeps_json`, a text that spells a model's whole response stays that text.
+        """
+        self._keeps_json = keeps_json
         self.rules, self._left_out = batch.rules, left_out
         self._batch, self._is_as_read = batch, as_read
         self._own_columns = columns or {}
@@ -165,7 +170,14 @@ class Inputs:
 
     def _answer(self, index: int, value: Any) -> Any:
         if isinstance(value, str) and (logged := logged_response(value)) is not value:
-            return self._answer(index, logged)
+            if not self._keeps_json:
+                return self._answer(index, logged)
+            note(
+                "json_as_text",
+                "A model's whole response in JSON was scored as text in {rows}, as Vertex AI "
+                "does. To score its answer, map the path to that, or use another tokenizer.",
+                rows=[index],
+            )
         if (thinking := thinking_of(value)) is None:
             return value
         if self.rules.keep_thinking:

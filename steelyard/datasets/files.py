@@ -42,8 +42,8 @@ class FileSplit(Split):
         return FORMATS[self.span.file.format].read(self.span)
 
     def picked(self, pick: Pick) -> Iterator[Block]:
-        is_lines = self.span.file.format == "jsonl"
-        return json_lines.picked(self.span, pick) if is_lines else super().picked(pick)
+        quickly = FORMATS[self.span.file.format].picked
+        return quickly(self.span, pick) if quickly else super().picked(pick)
 
     def divided(self, most: int) -> list[Split]:
         count = _estimate_pieces(self.span) if FORMATS[self.span.file.format].pieces else 0

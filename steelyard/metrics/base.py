@@ -150,7 +150,13 @@ class Metric(Settings):
         return [lost.get(i) or self._row_at(i, columns, traits, inputs) for i in range(len(inputs))]
 
     def inputs(self, batch: Batch) -> Inputs:
-        return Inputs(batch, self.columns, self.variant, self.reads_as_given, self.left_out(batch))
+        as_read, keeps_json = self.reading
+        return Inputs(batch, self.columns, self.variant, as_read, self.left_out(batch), keeps_json)
+
+    @property
+    def reading(self) -> tuple[bool, bool]:
+        """`as_read` and `keeps_json`, for its `Inputs`."""
+        return self.reads_as_given, False
 
     def skipped(self, batch: Batch) -> frozenset[int]:
         """The rows that `where` leaves out. A row that is lost cannot show that it is one."""
@@ -228,7 +234,7 @@ def with_computed(batch: Batch, metrics: Sequence[ComputedMetric]) -> Batch:
     views: dict[Any, Inputs] = {}
     with batch.notes.collecting():
         for metric in metrics:
-            view = (metric.variant, metric.reads_as_given, *sorted(metric.columns.items()))
+            view = (metric.variant, metric.reading, *sorted(metric.columns.items()))
             inputs = views.setdefault((view, metric.left_out(batch)), metric.inputs(batch))
             with running(f"the metric '{metric.name}'"):
                 scores[metric.name] = metric.completed(metric.score(inputs), batch)

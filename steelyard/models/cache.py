@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import math
-import uuid
+import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -65,7 +65,7 @@ class ReplyStores:
     def __init__(self, launch: Launch, retry_round: int | None) -> None:
         self._launch, self._retry_round = launch, retry_round
         self._stores: dict[Location, PackStore] = {}
-        self._writer = uuid.uuid4().hex[:12]
+        self._writer = secrets.token_hex(6)
 
     def cache(self, model: Model, reuse: Reuse) -> "ReplyCache":
         key, own = model_key(model), self._store(run_replies(self._launch))

@@ -26,6 +26,7 @@ from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.progress import ProgressListener
 from steelyard.pipeline.rehearsal import Asked, Rehearsal
 from steelyard.scoring.session import Session
+from steelyard.storage import ledger
 from steelyard.storage.launch import Launch, StatusReader, Usage, WorkerStatus
 
 FEW = 10
@@ -248,6 +249,9 @@ class _Buyer:
         used = meter.by_model()
         status = WorkerStatus("batch", 0, sum((own.usage for own in used), Usage()), used)
         (self._run.work / "status" / f"batch-{order.name}.json").write(msgspec.json.encode(status))
+        if self._spec.config.budget is not None:
+            ledger.carry_over(self._spec.config.launch)
+            self._session.status.update_budget()
 
     def _budget_left(self) -> float:
         if (budget := self._spec.config.budget) is None:

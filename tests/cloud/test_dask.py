@@ -57,6 +57,7 @@ def cluster():
             worker.wait()
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_no_row_and_the_quota_holds(cluster, server, tmp_path, expected):
     cluster.grow_to(2)
     server.rpm, server.window = 840, 3

@@ -84,6 +84,7 @@ def test_a_run_is_continued_and_reused(prefix, server, expected):
     assert len(Location.parse(f"{prefix}/runs").children()) == len(["_steelyard", 1, 2])
 
 
+@pytest.mark.slow
 def test_two_runs_under_one_prefix_share_a_quota(prefix, server):
     server.rpm, server.window = 450, 3
 

@@ -206,3 +206,21 @@ def test_the_fingerprint_follows_the_content_and_not_the_path(store):
         open_source(Dataset.parse(store(rows))).fingerprint for rows in (ROWS, ROWS, ROWS[::-1])
     )
     assert first == copy != other
+
+
+@pytest.mark.parametrize("name", ["gzip", "zstd", "csv", "tsv", "one row group"])
+def test_one_large_file_is_shared_out_and_read_in_any_order(tmp_path, name):
+    rows = [row | {"kind": f"{n:0150}"} for n, row in enumerate(ROWS * 400)]
+    if name in WRITERS:
+        file = WRITERS[name](tmp_path, rows)
+    else:
+        pq.write_table(pa.Table.from_pylist(rows), file := tmp_path / "a.parquet")
+    dataset = Dataset.parse(str(file))
+    whole, shared = (
+        make_chunks(previewed(dataset), dataset, calls, False).chunks for calls in (True, False)
+    )
+    assert len(whole) == 1 < len(shared)
+    expected, found = read_chunks(whole, 500), read_chunks(shared, 500)
+    assert (found.rows, found.ids) == (rows, expected.ids)
+    evens_then_odds = read_chunks([*shared[::2], *shared[1::2]], 500)
+    assert sorted(evens_then_odds.ids) == sorted(expected.ids)

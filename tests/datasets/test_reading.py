@@ -34,7 +34,9 @@ def read_with_notes(span):
 
 @pytest.mark.parametrize("settings", [{}, {"limit": 2}, {"limit": 40}, {"sample": 30}])
 def test_a_readers_note_counts_each_scored_row_once(tmp_path, monkeypatch, caplog, settings):
-    monkeypatch.setitem(FORMATS, "jsonl", FORMATS["jsonl"]._replace(read=read_with_notes))
+    monkeypatch.setitem(
+        FORMATS, "jsonl", FORMATS["jsonl"]._replace(read=read_with_notes, picked=None)
+    )
     monkeypatch.setattr(json_lines, "BLOCK_BYTES", 500)
     path = saved(tmp_path / "a.jsonl", lines(range(200)))
     result = evaluate(path, tmp_path / "runs", ["exact_match"], **settings)

@@ -8,7 +8,8 @@ import pytest
 
 import steelyard
 from steelyard.metrics import learned
-from steelyard.metrics.judged.built_in import built_in_rubric, rubric_names
+from steelyard.metrics.base import LATER_METRICS
+from steelyard.metrics.judged.built_in import built_in_rubric
 from steelyard.metrics.registry import SETS, built_in_names
 from tests.support import recipes, tiny_models
 from tests.support.catalogue import block_for
@@ -126,7 +127,7 @@ JUDGED_ROWS = [
 def rubrics_by_briefing():
     return {
         judged(name).requests(JUDGED_ROWS[0])[0].messages[0].content: name
-        for name in rubric_names()
+        for name in (*POINTWISE, *PAIRWISE)
     }
 
 
@@ -296,4 +297,5 @@ def test_the_local_judge_scores_groundedness_by_the_weakest_claim(run):
 def test_no_built_in_metric_is_left_out():
     tested = {*COMPUTED, *POINTWISE, *PAIRWISE, *SETS, *learned.METRICS}
     in_test_own_metrics = {"pointwise", "pairwise", "prompty", "python"}
-    assert tested | in_test_own_metrics == set(built_in_names())
+    # test_checks.py and test_rag_and_agents.py have the later ones.
+    assert tested | in_test_own_metrics | {*LATER_METRICS} == set(built_in_names())

@@ -36,11 +36,11 @@ def test_a_bugs_traceback_is_kept_and_logged(tmp_path, monkeypatch, caplog):
 def test_a_passing_fault_of_the_store_costs_nothing(server, tmp_path, monkeypatch, folder, faults):
     write, failed = Location.write, []
 
-    def flaky(location, data):
+    def flaky(location, data, durable=False):
         if location.parent.name == folder and len(failed) < faults:
             failed.append(location)
             raise StoreError("Try again.")
-        write(location, data)
+        write(location, data, durable)
 
     monkeypatch.setattr(Location, "write", flaky)
     assert scores(evaluate(graded_rows(8), tmp_path, judge=server.judge())) == right_scores(8)

@@ -45,6 +45,7 @@ def after_calls(server, count, running):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_ten_kills_end_in_the_result_of_an_undisturbed_run(server, tmp_path):
     job = judged_job(tmp_path, server, 600, rpm=3000)
     calm = evaluate(tmp_path / "data.jsonl", tmp_path / "calm", judge=server.judge())

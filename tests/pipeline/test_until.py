@@ -27,6 +27,7 @@ def run(server, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_large_sorted_input_takes_few_calls(run, server, tmp_path):
     path = write_jsonl(tmp_path / "rows.jsonl", sorted_rows(200_000))
     result = run(path, {"min": 2.7}, {"max": 2.7}, workers=1, **DECIDE)
@@ -78,6 +79,7 @@ def test_clusters_stay_whole_and_a_small_slice_is_waited_for(run):
     assert result.to_pandas().groupby("doc").size().eq(4).all()
 
 
+@pytest.mark.slow
 def test_a_nightly_job_holds_samples_against_a_sample(tmp_path):
     def night(shift):
         rows = [{"score": int(row["response"][-1])} for row in sorted_rows(30_000, shift)]

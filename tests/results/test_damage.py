@@ -49,6 +49,7 @@ def test_a_retry_changes_failed_scores_only_even_without_its_work(server, tmp_pa
     assert not (tmp_path / "r/_work/retry").exists()
 
 
+@pytest.mark.slow
 def test_a_retry_that_dies_at_any_write_leaves_a_whole_run(server, tmp_path, monkeypatch):
     job = {"judge": server.judge(), "run_id": "r"}
     server.answer = refusing("score=2")
@@ -90,6 +91,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("is_finished", [False, True])
+@pytest.mark.slow
 def test_any_damaged_file_ends_in_the_right_result_or_a_clear_error(
     server, tmp_path, damage, is_finished
 ):

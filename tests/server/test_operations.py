@@ -131,6 +131,7 @@ def test_operations_survive_a_kill_and_a_stop_and_no_saved_reply_is_paid_again(t
     assert len(list(tmp_path.glob("long/evaluation_*"))) == 1
 
 
+@pytest.mark.slow
 def test_jobs_with_different_prefixes_and_single_calls_share_one_quota(api, judge, folder):
     def one_call(n):
         body = judged_input("pointwise", RATE, {"response": f"one {n} score=2"}, **ONE_SAMPLE)

@@ -176,7 +176,7 @@ def test_plan_counts_four_samples_and_calls_nothing(command, server):
     ("metric", "rest", "named"),
     [
         ({"custom_code_execution_spec": {"evaluation_function": "x"}}, {}, "never runs code"),
-        ({"predefinedMetricSpec": {"metricSpecName": "x"}}, {}, "predefined_metric_spec: not"),
+        ({"predefinedMetricSpec": {"metricSpecName": "x"}}, {}, "'x' is not supported"),
         ({"llm_based_metric_spec": RATE | {"result_parser_config": {}}}, {}, "result_parser_conf"),
         ({"llm_based_metric_spec": RATE | {"rubric_group_key": "k"}}, {}, "rubric_group_key"),
         (
@@ -194,7 +194,11 @@ def test_plan_counts_four_samples_and_calls_nothing(command, server):
         (BLEU | {"aggregation_metrics": [0]}, {}, "aggregation_metrics.0: '0' is unknown"),
         ({"pairwise_metric_spec": COMPARE, "aggregation_metrics": [1]}, {}, "MODE alone"),
         ({"pairwise_metric_spec": RATE}, {}, "Set baseline_response_field_name"),
-        (BLEU, {"dataset": {"bigquery_source": {"input_uri": "bq://t"}}}, "bigquery_source: not"),
+        (
+            BLEU,
+            {"dataset": {"bigquery_source": {"input_uri": "bq://t"}}},
+            "write bq://PROJECT.DATASET.TABLE",
+        ),
         (BLEU, {"autorater_config": {"sampling_count": 33}}, "sampling_count"),
         (BLEU, {"autorater_config": {"generationConfig": {"topK": 3}}}, "generation_config.top_k"),
         (BLEU, {"flags": ["--metric", "f1"]}, "--metric cannot"),

@@ -70,6 +70,7 @@ def test_responses_are_generated_and_a_wrong_answer_leads_back(page, prefix):
     assert (job["generate"]["prompt_template"], job["budget"]) == ("丁寧に:\n{prompt}", 5)
 
 
+@pytest.mark.slow
 def test_a_run_outlives_its_tab_and_is_stopped_and_continued(browser, server, tmp_path):
     rows = [{"id": n, "response": f"Text {n}."} for n in range(300)]
     (tmp_path / "rows.json").write_text(json.dumps(rows))

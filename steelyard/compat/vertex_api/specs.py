@@ -53,7 +53,7 @@ class ExactMatchSpec(Spec):
     RESULT = "exactMatchMetricValue"
 
     def block(self, autorater: Autorater, judge: Mapping[str, Any]) -> Block:
-        return computed_block("exact_match")
+        return computed_block("exact_match", as_read=True)
 
 
 class BleuSpec(Spec):
@@ -62,7 +62,7 @@ class BleuSpec(Spec):
     use_effective_order: bool | None = None
 
     def block(self, autorater: Autorater, judge: Mapping[str, Any]) -> Block:
-        return computed_block("bleu", use_effective_order=self.use_effective_order)
+        return computed_block("bleu", as_read=True, use_effective_order=self.use_effective_order)
 
 
 class RougeSpec(Spec):
@@ -73,7 +73,7 @@ class RougeSpec(Spec):
     split_summaries: bool | None = None
 
     def block(self, autorater: Autorater, judge: Mapping[str, Any]) -> Block:
-        return rouge_block(**self.model_dump())
+        return rouge_block(as_read=True, **self.model_dump())
 
 
 class OutputFormat(Settings):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from steelyard.core.job import FileFormat
 from steelyard.datasets.formats import arrow, delimited, excel, json_array, json_lines, parquet
 from steelyard.datasets.formats.input_file import InputFile, Piece, Span, rows_by_size, unsplit
-from steelyard.datasets.source import Block
+from steelyard.datasets.source import Block, Pick
 
 
 class Format(NamedTuple):
@@ -22,6 +22,8 @@ class Format(NamedTuple):
     """What a row's number counts."""
     pieces: Callable[[Span], Iterator[Piece]] | None = None
     """As `read`, for a worker that passes over the rows of others."""
+    picked: Callable[[Span, Pick], Iterator[Block]] | None = None
+    """As `Split.picked`, where rows can be counted without parsing them."""
 
 
 _CSV = Format(
@@ -39,6 +41,7 @@ FORMATS: dict[FileFormat, Format] = {
         json_lines.read,
         json_lines.split,
         pieces=json_lines.pieces,
+        picked=json_lines.picked,
     ),
     "json": Format(("json",), json_lines.inspect, json_array.read, unit="row"),
     "csv": _CSV,

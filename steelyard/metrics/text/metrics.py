@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from steelyard.core.inputs import Inputs
 from steelyard.core.scores import Scores
@@ -18,6 +19,13 @@ from steelyard.metrics.text.tokenizers import Tokenizer, TokenizerName
 class TextMetric(ComputedMetric):
     normalize: bool = False
     """Whether to ignore width, composition, case, quotation marks, dashes and spacing."""
+
+    as_read: bool = Field(False, exclude=True)
+    """For Vertex's REST API. It is no part of the hash, since its runs always read so."""
+
+    @property
+    def reading(self) -> tuple[bool, bool]:
+        return self.as_read, False
 
     def compute(self, inputs: Inputs) -> Scores:
         failures = inputs.references().failures | inputs.texts("response").failures
@@ -81,6 +89,10 @@ class TokenMetric(TextMetric):
 
     own_tokenizers: ClassVar[dict[str, Tokenizer]] = {}
     """The names that mean something else for this metric than for BLEU."""
+
+    @property
+    def reading(self) -> tuple[bool, bool]:
+        return self.as_read, self.tokenizer == "vertex"
 
     def check(self) -> None:
         tokenizers.check(self.tokenizer)

@@ -200,7 +200,7 @@ def test_results_go_under_a_folder(tmp_path):
         ({"dataset": {"response": ["a"]}}, {}, KeyError, "needs the column 'reference'"),
         ({"dataset": {"response": [], "reference": []}}, {}, ValueError, "no rows"),
         ({"dataset": [{"response": "a"}]}, {}, TypeError, "dataset is a list"),
-        ({"dataset": "bq://p.d.t"}, {}, ValueError, "BigQuery is not read"),
+        ({"dataset": "bq://t"}, {}, ValueError, "write bq://PROJECT.DATASET.TABLE"),
         ({"dataset": __file__}, {}, ValueError, "test_computed.py"),
         ({"metrics": ["coherence"]}, {}, ValueError, "needs the column 'prompt'"),
         ({"autorater_config": {"sampling_count": 33}}, {}, ValueError, "sampling_count"),

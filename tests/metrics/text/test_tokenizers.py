@@ -20,7 +20,7 @@ def test_sentence_ends(sentences):
 
 def test_the_stems_that_are_kept_are_bounded(monkeypatch):
     monkeypatch.setattr(tokenizers._Stems, "MOST", 10)
-    stems = tokenizers._Stems()
+    stems = tokenizers._Stems(tokenizers.WORDS)
     assert [stems[f"x{n}cats"] for n in range(25)] == [f"x{n}cat" for n in range(25)]
     assert stems["x" * 100 + "cats"] == "x" * 100 + "cat"
     assert len(stems) <= 10
