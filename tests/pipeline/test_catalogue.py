@@ -206,8 +206,8 @@ def test_a_history_reads_the_same_as_text_or_as_messages(by_a_judge, judge):
 def test_a_run_records_each_metrics_content_hash(by_a_judge):
     with open(f"{by_a_judge[0]['run_dir']}/run.json", "rb") as file:
         recorded = json.load(file)["metrics"]
-    hashes = {name: recorded[name]["content_hash"] for name in rubric_names()}
-    assert hashes == {name: judged(name).content_hash for name in rubric_names()}
+    hashes = {name: recorded[name]["content_hash"] for name in (*POINTWISE, *PAIRWISE)}
+    assert hashes == {name: judged(name).content_hash for name in (*POINTWISE, *PAIRWISE)}
     assert len(set(hashes.values())) == len(hashes)
 
 

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.jobs import TONE, evaluate, graded_rows, right_scores, scores
 
 

@@ -162,8 +162,9 @@ class Simulation:
             os.utime(location.path, (clock.now(), clock.now()))
 
         random.seed(0)
-        # A worker's turn follows from its lease's name.
-        monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=random.getrandbits(128)))
+        # A worker's turn follows from its lease's name. Naming a file must not move the jitter.
+        names = random.Random(0)
+        monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=names.getrandbits(128)))
         monkeypatch.setitem(PROVIDERS, "simulated", SimulatedProvider)
         monkeypatch.setattr(clock, "now", lambda: START + self.loop.time())
         monkeypatch.setattr(clients, "Ticker", self._tick)

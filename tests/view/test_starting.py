@@ -3,6 +3,8 @@
 import json
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
+
 import steelyard
 from tests.support.browser import press, shown, tab_at, viewing, visit
 from tests.support.command import command, run_summary, start, wait_until, write_job
