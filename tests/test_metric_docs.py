@@ -48,8 +48,9 @@ def metrics_of_job(name, server):
 def test_the_tables_are_those_of_the_registry():
     text = page("metrics.md")
     assert text == metric_table.with_current_tables(text), metric_table.__doc__
+    first_cells = "".join(re.findall(r"^\| (.*?) \|", text, re.MULTILINE))
     listed = [metric for metric in catalogue.built_in() if metric.group != "custom"]
-    assert [metric.name for metric in listed if f"| `{metric.name}` |" not in text] == []
+    assert [metric.name for metric in listed if f"`{metric.name}`" not in first_cells] == []
 
 
 def test_the_job_of_built_in_metrics(server):

@@ -12,6 +12,7 @@ from steelyard.core.settings import digest
 from steelyard.storage.location import Entry, Location
 
 FORMAT = 1
+_LARGEST_INDENTED = 4 << 20
 SHARED_FOLDER = "_steelyard"
 """Under the output prefix, for what outlives a run: saved replies and quota leases."""
 
@@ -103,7 +104,9 @@ class RunFolder:
 
 def write_json(location: Location, document: dict[str, Any]) -> None:
     """Store a document under the current format version."""
-    location.write(msgspec.json.format(strict_json.encode({"format": FORMAT} | document)) + b"\n")
+    data = strict_json.encode({"format": FORMAT} | document)
+    # Indenting doubles the size, and nobody reads so much by eye.
+    location.write(data if len(data) > _LARGEST_INDENTED else msgspec.json.format(data) + b"\n")
 
 
 def read_json(location: Location) -> dict[str, Any]:

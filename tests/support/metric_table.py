@@ -12,15 +12,25 @@ _OF_EVERY_RUBRIC = ("judge", "system_instruction")
 
 
 def table(group):
-    lines = [["Metric", "What it measures", "Inputs", "Scale", "Options"]]
+    """What all rows share is said once, above them. The ROUGE orders share a row."""
+    lines = {}
     for metric in catalogue.built_in():
         if metric.group == group:
             options = ", ".join(f"`{k}`" for k in metric.parameters if k not in _OF_EVERY_RUBRIC)
-            facts = [metric.description, metric.inputs_in_words, metric.scale_in_words, options]
-            lines.append([f"`{metric.name}`", *facts])
-    used = [column for column in zip(*lines, strict=True) if any(column[1:])]
+            about = re.sub(r"\d-grams", "n-grams", metric.description)
+            inputs = metric.inputs_in_words.replace("baseline_model_response, response", "both")
+            facts = ("" if group == "pairwise" else about, inputs, metric.scale_in_words, options)
+            lines.setdefault(facts, []).append(f"`{metric.name}`")
+    titles = ["Metric", "What it measures", "Inputs", "Scale", "Options"]
+    columns = list(
+        zip(titles, *([", ".join(names), *own] for own, names in lines.items()), strict=True)
+    )
+    shared = " ".join(
+        f"{title}: {own[0]}." for title, *own in columns if len(set(own)) == 1 and own[0]
+    )
+    used = [column for column in columns if len(set(column[1:])) > 1]
     header, *rows = (f"| {' | '.join(line)} |\n" for line in zip(*used, strict=True))
-    return "".join([header, "|---" * len(used), "|\n", *rows])
+    return "".join([f"{shared}\n\n" * bool(shared), header, "|---" * len(used), "|\n", *rows])
 
 
 def with_current_tables(page):

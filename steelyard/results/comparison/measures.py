@@ -13,7 +13,8 @@ from steelyard.metrics.text.metrics import TextMetric
 from steelyard.results.aggregation.tally import named_values
 from steelyard.results.stored.batches import scored_batch
 from steelyard.results.stored.record import MetricRecord
-from steelyard.results.stored.run import StoredRun, metric_values
+from steelyard.results.stored.rows import metric_values
+from steelyard.results.stored.run import StoredRun
 from steelyard.stats.exact import Floats, Integers
 
 

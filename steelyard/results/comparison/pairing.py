@@ -163,7 +163,10 @@ class Pairing:
         has_odd_ids = run.record.id_column and not self._same_input
         reads_input = self._corpus or self._labels or self.cluster or has_odd_ids
         sections = ("id", "input", "generated") if reads_input else ("id",)
-        return Needs(frozenset(sections), frozenset(names[own.metric] for own in self._measures))
+        metrics = frozenset(names[own.metric] for own in self._measures)
+        has_skipped = any(run.summary["metrics"][name].get("skipped") for name in metrics)
+        has_details = has_skipped or any(own.value is not None for own in self._measures)
+        return Needs(frozenset(sections), metrics, values_only=not has_details)
 
     def _ids(self, run: StoredRun, rows: list[Row]) -> Sequence[str | None]:
         """The ids as text, so that 7 meets "7". None meets nothing."""

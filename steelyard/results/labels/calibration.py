@@ -18,7 +18,8 @@ from steelyard.results.excerpts import excerpt
 from steelyard.results.labels.sheets import read_sheet, repeated_id
 from steelyard.results.labels.store import Labels, label_value, save_calibration, saved_labels
 from steelyard.results.report import rewrite_report
-from steelyard.results.stored.run import RowAddress, StoredRun, input_batch, metric_values
+from steelyard.results.stored.rows import metric_values
+from steelyard.results.stored.run import RowAddress, StoredRun, input_batch
 from steelyard.stats import agreement
 from steelyard.stats.corrected import ClusterTotals, Judged, Labelled, corrected_mean
 from steelyard.stats.exact import Floats, Integers

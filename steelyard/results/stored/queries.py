@@ -16,7 +16,7 @@ from steelyard.core.filters import Filter, as_float
 from steelyard.core.values import Row, as_label, column_values, is_blank
 from steelyard.results.stored.flat import column_names
 from steelyard.results.stored.manifest import check_row_count
-from steelyard.results.stored.rows import Needs, read_part
+from steelyard.results.stored.rows import Needs, metric_values, read_part
 from steelyard.results.stored.run import RowAddress, StoredRun
 from steelyard.stats.exact import Floats, Integers
 from steelyard.storage.location import Entry
@@ -42,12 +42,12 @@ class Column(NamedTuple):
         if self.section != "scores":
             own = [row.get(self.section) or {} for row in rows]
             return column_values(own, self.name, set().union(*own))
+        if not self.detail:
+            return list(metric_values(rows, self.name).tolist())
         scores = [row["scores"][self.name] for row in rows]
         if self.detail in ("failure", "failure_message"):
             key = "kind" if self.detail == "failure" else "message"
             return [own["failure"][key] if "failure" in own else None for own in scores]
-        if not self.detail:
-            return [own["value"] for own in scores]
         return [own.get("values", {}).get(self.detail, own.get(self.detail)) for own in scores]
 
 
@@ -184,7 +184,8 @@ class RowIndex:
 
     def _scan(self, columns: Sequence[Column]) -> Iterator[list[Row]]:
         metrics = frozenset(own.name for own in columns if own.section == "scores")
-        needs = Needs(frozenset(own.section for own in columns) - {"scores"}, metrics)
+        sections = frozenset(own.section for own in columns) - {"scores"}
+        needs = Needs(sections, metrics, values_only=not any(own.detail for own in columns))
         self.rows_read = 0
         for rows in self.run.read([(self.run.parts[part], None) for part in self._parts], needs):
             self.rows_read += len(rows)

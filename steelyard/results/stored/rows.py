@@ -3,16 +3,20 @@
 import functools
 import io
 import math
+import operator
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import msgspec
+import numpy as np
 
 from steelyard.core import strict_json
 from steelyard.core.batch import BASELINE, RESPONSE, Batch
 from steelyard.core.errors import JobError
 from steelyard.core.scores import Failure, Scores
 from steelyard.core.values import Row, as_label
+from steelyard.stats.exact import Floats
 from steelyard.storage.location import Location
 
 # A model's reply, and so an explanation or a generated field, may hold half an emoji.
@@ -134,6 +138,21 @@ class Needs(NamedTuple):
     sections: frozenset[str]
     """Of `id`, `input` and `generated`."""
     metrics: frozenset[str]
+    values_only: bool = False
+    """Whether the scores are read by `metric_values` alone, and so need not be dicts."""
+
+
+class _Value(msgspec.Struct, gc=False):
+    value: float | None
+
+
+def metric_values(rows: list[Row], metric: str) -> Floats:
+    """One metric's value in each output row; NaN where the row failed."""
+    scores = list(map(operator.itemgetter("scores"), rows))
+    if scores and isinstance(scores[0], msgspec.Struct):
+        place = scores[0].__struct_encode_fields__.index(metric)
+        return np.array(list(map(operator.attrgetter(f"m{place}.value"), scores)), np.float64)
+    return np.array([own[metric]["value"] for own in scores], np.float64)
 
 
 def read_part(
@@ -156,6 +175,12 @@ def _decoder(needs: Needs | None) -> "msgspec.json.Decoder[Row]":
         return msgspec.json.Decoder(Row)
     typed: Any = TypedDict
     scores = typed("Scores", dict.fromkeys(needs.metrics, Any))
+    # A field's name can hold nothing that JSON escapes.
+    if needs.values_only and not re.search(r'["\\\x00-\x1f]', "".join(needs.metrics)):
+        names = {f"m{place}": name for place, name in enumerate(needs.metrics)}
+        scores = msgspec.defstruct(
+            "Scores", [(own, _Value) for own in names], rename=names, gc=False
+        )
     sections = {key: NotRequired[Any] if key == "generated" else Any for key in needs.sections}
     return msgspec.json.Decoder(typed("Row", sections | {"scores": scores}))
 

@@ -7,8 +7,6 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple, Self, cast
 
-import numpy as np
-
 from steelyard.core.batch import Batch
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.values import Row
@@ -18,7 +16,6 @@ from steelyard.results.stored.population import Population
 from steelyard.results.stored.record import RunRecord
 from steelyard.results.stored.rows import Needs, read_part
 from steelyard.results.stored.schema import RunSummary
-from steelyard.stats.exact import Floats
 from steelyard.storage.location import PARALLEL_REQUESTS, Entry, Location, in_parallel
 from steelyard.storage.run_folder import RunFolder, read_json
 
@@ -136,8 +133,3 @@ class StoredRun:
 def input_batch(rows: list[Row]) -> Batch:
     """The input of some output rows, in which columns are found as the run found them."""
     return Batch([row.get("input") or {} for row in rows], [row["id"] for row in rows])
-
-
-def metric_values(rows: list[Row], metric: str) -> Floats:
-    """One metric's value in each output row; NaN where the row failed."""
-    return np.array([row["scores"][metric]["value"] for row in rows], np.float64)
