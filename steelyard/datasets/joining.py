@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -24,6 +25,7 @@ from steelyard.storage.location import Location
 
 SUFFIX_OF_A_CLASH = "_joined"
 _PIECE_BYTES = 8 << 20
+_ZERO_DECIMAL = re.compile(r"^(-?\d+)\.0$")
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,11 @@ class Joined(DerivedSource):
 
     def preview(self, expected_columns: Collection[str]) -> Preview:
         expected = {*expected_columns, self.key}
-        left, right = self.inner.preview(expected), self.other.preview(expected)
+        left = self.inner.preview(expected)
+        try:
+            right = self.other.preview(expected)
+        except JobError as error:
+            raise JobError(f"dataset.join: {error}") from None
         for preview, side in ((left, "the dataset"), (right, "what is joined")):
             if not (columns := DatasetColumns(preview)).has(self.key):
                 raise columns.missing(self.key, f"dataset.join: {side} has no '{self.key}'.")
@@ -76,9 +82,11 @@ class Joined(DerivedSource):
 
 
 def _keys(rows: list[Row], key: str) -> list[str | None]:
-    """7, 7.0 and "7" are one key."""
+    """7, "7" and the "7.0" that pandas writes are one key."""
     values = column_values(rows, key, set().union(*rows))
-    return [None if is_blank(value) else as_label(value).strip() for value in values]
+    return [
+        None if is_blank(own) else _ZERO_DECIMAL.sub(r"\1", as_label(own).strip()) for own in values
+    ]
 
 
 def _write_index(source: Source, key: str, path: str) -> None:

@@ -127,7 +127,7 @@ def test_where_finds_rows_far_down_keeps_unreadable_ones_and_refuses_slips(tmp_p
 def test_a_join_keeps_unmatched_rows_and_both_sides_of_a_clash(tmp_path):
     left = [{"id": n, "response": "東京", "from": "left"} for n in (7, 8.0, 9)]
     right = saved(
-        tmp_path / "b.csv", "ID,reference,from\n7,東京,right\n 8,大阪,right\n,x,y\n", "cp932"
+        tmp_path / "b.csv", "ID,reference,from\n7.0,東京,right\n 8,大阪,right\n,x,y\n", "cp932"
     )
     join = {"uris": str(right), "encoding": "cp932"}
     result = evaluate(left, tmp_path / "runs", ["exact_match"], join=join)
