@@ -118,6 +118,7 @@ def test_a_users_own_pipeline_pays_for_each_row_once(cluster, server, tmp_path, 
     assert len(server.calls) == 24
 
 
+@pytest.mark.slow
 def test_with_no_address_a_cluster_is_started_here(server, tmp_path, expected):
     job = write_job(tmp_path, tmp_path, server.judge())
     flags = ["--runner", "dask"]

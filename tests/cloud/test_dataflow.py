@@ -88,6 +88,7 @@ def run_as_a_worker(staged, folder):
 
 
 @pytest.mark.timeout(3600 if CLEAN_WORKER else 300)
+@pytest.mark.slow
 def test_what_is_staged_finishes_the_run_by_itself(job, dataflow, server, tmp_path, expected):
     words = ["run", job, "--no-wait", "--json", "--workers", "3", *dataflow.flags]
     launch = subprocess.run(

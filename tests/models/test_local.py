@@ -222,6 +222,7 @@ time.sleep(0.05)
 """
 
 
+@pytest.mark.slow
 def test_a_process_exits_cleanly_with_many_calls_waiting():
     command = [sys.executable, "-c", EXITS_WITH_CALLS_WAITING, tiny_models.chat()]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}

@@ -138,6 +138,7 @@ def test_such_rows_are_no_outage_when_they_are_all_that_is_left(server, tmp_path
     assert sum("row " in call.prompt for call in server.calls) == 2
 
 
+@pytest.mark.slow
 def test_an_outage_at_a_low_rate_fails_no_row(server, tmp_path):
     server.answer = in_turn(4, Http(503))
     with pytest.raises(RunError, match="has not answered for"):

@@ -102,6 +102,7 @@ def test_only_so_many_jobs_run_and_a_cancelled_one_makes_room(api, judge, folder
     assert not (folder / "j2").exists()
 
 
+@pytest.mark.slow
 def test_operations_survive_a_kill_and_a_stop_and_no_saved_reply_is_paid_again(tmp_path, server):
     def answering(count):
         return lambda call: usual_answer(call) if len(server.paid) < count else HANG

@@ -34,7 +34,6 @@ _LINES_TO_A_STRAY_BYTE = 20
 # The second starts a frame to skip, as the output of pzstd does.
 _ZSTD_MAGIC = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
 _PACKED = (GZIP_MAGIC, *_ZSTD_MAGIC)
-_USUAL_ZSTD_RATIO = 5
 _UTF_16_MARKS = ("\udcff\udcfe", "\udcfe\udcff")
 
 
@@ -94,13 +93,17 @@ def rows_by_size(file: InputFile, head: list[Block]) -> float:
 
 
 def unpacked_size(file: InputFile) -> float:
-    """A file's size. For a packed one it is an estimate."""
+    """A file's size. For a packed one it is an estimate, by how well the start is packed."""
     if not file.compressed:
         return file.size
     with _explaining(file), file.location.open_stored() as stream:
         packed = stream.read(BLOCK_BYTES)
     if not packed.startswith(GZIP_MAGIC):
-        return file.size * _USUAL_ZSTD_RATIO
+        content, size = _ZstdFile(start := io.BytesIO(packed), file), 0
+        with contextlib.suppress(JobError):  # Its start alone is a cut file.
+            while size < 16 * BLOCK_BYTES and (data := content.read(BLOCK_BYTES)):
+                size += len(data)
+        return file.size * max(size / max(start.tell(), 1), 1)
     unpacker = zlib.decompressobj(wbits=31)
     size = len(unpacker.decompress(packed, 16 * BLOCK_BYTES))
     used = len(packed) - len(unpacker.unconsumed_tail) - len(unpacker.unused_data)
