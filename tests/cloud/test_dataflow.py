@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import zipfile
 from dataclasses import replace
 from importlib import metadata
@@ -26,6 +27,7 @@ from steelyard.storage.location import Location
 from steelyard.storage.run_folder import RunFolder
 from steelyard.transforms import Evaluate
 from tests.support import google_apis
+from tests.support.command import wait_until
 from tests.support.data import ROOT
 from tests.support.judged_job import METRICS, outcome, write_job
 
@@ -200,6 +202,7 @@ def test_an_interrupt_cancels_the_job(job, dataflow):
     with pytest.raises(KeyboardInterrupt):
         run_job(built, LaunchOptions(beam_options=dataflow.flags), Impatient())
     assert dataflow.state == JobState.JOB_STATE_CANCELLED
+    wait_until(lambda: "steelyard-runner" not in [own.name for own in threading.enumerate()])
 
 
 def test_a_dry_run_passes_beams_checks_and_writes_nothing(job, gs):

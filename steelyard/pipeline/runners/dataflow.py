@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-import time
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -43,6 +43,15 @@ class Dataflow(Remote):
         self.is_dry_run = bool(given.view_as(TestOptions).dry_run)
         self.warnings = needs.warnings_on_keys(checked)
         self._pipeline(self._options(None))
+        self._closed = threading.Event()
+
+    def run(self, spec: GraphSpec) -> None:
+        self._closed.clear()
+        super().run(spec)
+
+    def close(self) -> None:
+        super().close()
+        self._closed.set()
 
     def submit(self, spec: GraphSpec) -> str:
         job = self._start(spec)
@@ -86,13 +95,14 @@ class Dataflow(Remote):
         found = self._runner.dataflow_client.get_job(known[1])
         job = DataflowPipelineResult(found, self._runner, self._runner.job.options)
         if _state(job) in (PipelineState.CANCELLING, PipelineState.DRAINING):
-            _final_state(job)
+            if not PipelineState.is_terminal(self._final_state(job)):
+                raise RunError("Interrupted.")
             return self._start(spec)
         self.has_joined = True
         return job
 
     def _wait(self, job: Any) -> str:
-        state = _final_state(job)
+        state = self._final_state(job)
         if state == PipelineState.FAILED:
             cloud = self._runner.job.google_cloud_options
             raise RunError(
@@ -100,6 +110,13 @@ class Dataflow(Remote):
                 f"jobs/{cloud.region}/{job.job_id()}?project={cloud.project}"
             )
         return str(state)
+
+    def _final_state(self, job: Any) -> str:
+        """Beam's own wait would fetch every message of the job, only to log it."""
+        while not PipelineState.is_terminal(state := _state(job)):
+            if self._closed.wait(_POLL_SECONDS):
+                break
+        return state
 
     def _with_experiment_here(self, spec: GraphSpec) -> GraphSpec:
         """A worker would log to the SDK's default region, wherever the job's data must stay."""
@@ -117,10 +134,3 @@ def _state(job: Any) -> str:
     except Exception as error:
         _log.info("Dataflow did not say how its job is: %s", error)
         return str(PipelineState.UNKNOWN)
-
-
-def _final_state(job: Any) -> str:
-    """Beam's own wait would fetch every message of the job, only to log it."""
-    while not PipelineState.is_terminal(state := _state(job)):
-        time.sleep(_POLL_SECONDS)
-    return state
