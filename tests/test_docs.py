@@ -62,6 +62,13 @@ def test_getting_started():
     assert len(list(Path("evals").glob("*/_SUCCESS"))) == 4
 
 
+@pytest.mark.usefixtures("in_a_clone")
+def test_rag_and_agents():
+    write_named_files("rag-and-agents.md")
+    assert run_commands("rag-and-agents.md") == 3
+    assert len(list(Path("evals").glob("*/_SUCCESS"))) == 2
+
+
 def test_the_references_jobs_are_valid():
     jobs = [
         parse_document(text.encode(), "job.yaml") for text in blocks("job-reference.md", "yaml")

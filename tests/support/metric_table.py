@@ -8,25 +8,25 @@ from tests.support.data import ROOT
 PAGE = ROOT / "docs/metrics.md"
 
 _TABLE = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-_OF_EVERY_RUBRIC = ("judge", "system_instruction")
 
 
 def table(group):
-    """What all rows share is said once, above them. The ROUGE orders share a row."""
+    """What all rows share is said once, above them. Metrics with equal facts share a row."""
     lines = {}
     for metric in catalogue.built_in():
         if metric.group == group:
-            options = ", ".join(f"`{k}`" for k in metric.parameters if k not in _OF_EVERY_RUBRIC)
-            about = re.sub(r"\d-grams", "n-grams", metric.description)
+            about = "" if group == "pairwise" else re.sub(r"\d-gram", "n-gram", metric.description)
             inputs = metric.inputs_in_words.replace("baseline_model_response, response", "both")
-            facts = ("" if group == "pairwise" else about, inputs, metric.scale_in_words, options)
+            facts = (about, inputs, metric.scale_in_words or "open")
             lines.setdefault(facts, []).append(f"`{metric.name}`")
-    titles = ["Metric", "What it measures", "Inputs", "Scale", "Options"]
+    titles = ["Metric", "What it measures", "Inputs", "Scale"]
     columns = list(
         zip(titles, *([", ".join(names), *own] for own, names in lines.items()), strict=True)
     )
     shared = " ".join(
-        f"{title}: {own[0]}." for title, *own in columns if len(set(own)) == 1 and own[0]
+        f"{title}: {own[0]}."
+        for title, *own in columns
+        if len(set(own)) == 1 and own[0] not in ("", "open")
     )
     used = [column for column in columns if len(set(column[1:])) > 1]
     header, *rows = (f"| {' | '.join(line)} |\n" for line in zip(*used, strict=True))
