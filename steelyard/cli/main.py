@@ -80,6 +80,8 @@ def _interrupt(_number: int, _frame: FrameType | None) -> NoReturn:
 def main() -> None:
     # Imports and batches make objects by the thousand, and next to no cycles.
     gc.set_threshold(100_000)
+    # Otherwise NumPy's import leaves a thread spinning on each core for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGINT, _interrupt)
@@ -91,6 +93,8 @@ def main() -> None:
         _leave(RunError("Interrupted. The same command continues an unfinished run."))
     except SteelyardError as error:
         _leave(error)
+    finally:
+        gc.freeze()  # Spares the exit a search of every object for cycles.
 
 
 def _leave(error: SteelyardError) -> NoReturn:

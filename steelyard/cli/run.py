@@ -57,6 +57,11 @@ def run(
         log_to_stderr()
     job = flags.job()
 
+    from steelyard.pipeline.runners.pool_start import pool_started_early
+
+    if not beam_options:
+        context.with_resource(pool_started_early(job.dataset, workers))
+
     from steelyard.pipeline.batching import BatchesCancelledError
     from steelyard.pipeline.launch import LaunchOptions, Submitted, run_job, submit_job
     from steelyard.pipeline.progress import TerminalProgress

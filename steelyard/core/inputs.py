@@ -1,6 +1,5 @@
 """A batch by fields, as a metric sees it."""
 
-import contextlib
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
@@ -235,10 +234,16 @@ class Inputs:
 
 def _doubtful_answers(values: list[Any]) -> Iterable[int]:
     """The places of those that may be more than plain text."""
-    with contextlib.suppress(TypeError):
-        if not (may_hold_thinking(joined := "".join(values)) or "{" in joined):
-            return ()
-    return range(len(values))
+
+    def is_doubtful(text: str) -> bool:
+        return "{" in text or may_hold_thinking(text)
+
+    try:
+        joined = "".join(values)
+    except TypeError:
+        return range(len(values))
+    doubtful = values if is_doubtful(joined) else ()
+    return [index for index, text in enumerate(doubtful) if is_doubtful(text)]
 
 
 def references_in(value: Any) -> list[Any]:

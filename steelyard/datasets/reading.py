@@ -96,7 +96,9 @@ class Reader:
     def _ids(self, split: Split, block: Block) -> list[Any]:
         if self.id_column is None:
             return split.row_ids(block.numbers)
-        ids = column_values(block.rows, self.id_column, set().union(*block.rows))
+        ids = column_values(block.rows, self.id_column, [self.id_column])
+        if None in ids:
+            ids = column_values(block.rows, self.id_column, set().union(*block.rows))
         if None in ids or "" in ids:
             pairs = zip(ids, split.row_ids(block.numbers), strict=True)
             return [by_place if own in (None, "") else own for own, by_place in pairs]

@@ -143,7 +143,7 @@ def _joined(pieces: list[_Piece]) -> _Piece:
 def _pack(column: NDArray[Any]) -> tuple[str, tuple[int, ...], bytes]:
     stored = "<f8"
     if column.dtype.kind == "i":
-        bits = int(np.abs(column).max(initial=0)).bit_length()
+        bits = int(np.abs(column).max()).bit_length() if column.size > 1 else 63
         stored = next(f"<i{size}" for size in (1, 2, 4, 8) if bits < size * 8)
     return stored, column.shape, column.astype(stored, copy=False).tobytes()
 

@@ -8,6 +8,8 @@ import psutil
 import pytest
 
 import steelyard
+from steelyard.core.job import Dataset
+from steelyard.pipeline.runners.pool_start import PoolProcess, pool_started_early
 from tests.support.command import command, run_summary, start, wait_until, write_job
 from tests.support.data import write_jsonl
 
@@ -115,3 +117,22 @@ def test_what_a_function_prints_is_kept_but_stays_out_of_the_json(tmp_path, name
     for way in ("print", "original", "descriptor", "child"):
         assert all(f"{when} {way}" in done.stderr for when in times)
     assert (tmp_path / "log.txt").read_text() == ("called and ended" if name == "run" else "")
+
+
+def test_an_early_pool_is_taken_only_if_a_new_one_would_be_the_same(monkeypatch):
+    def started():
+        return set(psutil.Process().children()) - before
+
+    before, dataset = set(psutil.Process().children()), Dataset(uris=["rows.jsonl"])
+    for changes in (False, True):
+        with pool_started_early(dataset, 2):
+            (early,) = started()
+            if changes:
+                monkeypatch.setenv("SET_BY_A_USERS_MODULE", "1")
+            pool = PoolProcess.start(2)
+            assert (pool.process.pid == early.pid, early.is_running()) == (not changes, not changes)
+            pool.kill()
+    with pool_started_early(dataset, 2):
+        assert started()
+    with pool_started_early(dataset, None):
+        assert not started()

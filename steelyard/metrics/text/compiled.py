@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.metrics.text.kernels import answers, ngrams, subsequences, tokens
-from steelyard.metrics.text.kernels.machine import SLOTS_AN_ENTRY
+from steelyard.metrics.text.kernels.machine import FEWEST_SLOTS, SLOTS_AN_ENTRY
 from steelyard.metrics.text.overlap import (
     Codes,
     Counts,
@@ -27,7 +27,7 @@ _NOT_LOWERED_ONE_FOR_ONE = "İΣ"
 
 class CompiledOverlap(Overlap):
     def __init__(self, pairs: Pairs, tokenizer: Tokenizer) -> None:
-        starts, codes = _code_points(pairs, tokenizer)
+        starts, codes, limit = _code_points(pairs, tokenizer)
         # Space for a token in each character. Pages that are never written cost no memory.
         row_room = _longest_row(starts, pairs) + 1
         self._bounds = np.empty(len(starts), np.int64)
@@ -35,11 +35,11 @@ class CompiledOverlap(Overlap):
         self._breaks = np.zeros(len(codes) + 1, np.uint8)
         tokens.tokenize(
             *(len(pairs.first_pair), pairs.row_bounds, starts, codes),
-            *(_kinds(tokenizer, _code_limit(codes)), tokenizer.padded),
+            *(_kinds(tokenizer, limit), tokenizer.padded),
             *(self._bounds, self._ids, self._breaks),
             *np.empty((2, row_room), np.int64),
-            np.empty(row_room, np.uint32),
-            np.empty(SLOTS_AN_ENTRY * row_room, np.int32),
+            np.empty(row_room, np.uint64),
+            np.zeros(SLOTS_AN_ENTRY * row_room + FEWEST_SLOTS, np.int32),
         )
         self._room = _longest_row(self._bounds, pairs) + 2
         """Enough for anything that is kept for each token of a row."""
@@ -54,9 +54,9 @@ class CompiledOverlap(Overlap):
         ngrams.count_ngrams(
             *(len(by_row), self.pairs.row_bounds, self._bounds, self._ids, orders),
             *(by_pair, by_row),
-            *np.empty((4, self._room), np.int32),
+            *np.empty((5, self._room), np.int32),
             np.empty(self._room, np.uint64),
-            np.empty(SLOTS_AN_ENTRY * self._room, np.int32),
+            np.zeros(SLOTS_AN_ENTRY * self._room + FEWEST_SLOTS, np.int64),
         )
         return NGrams(by_pair, by_row)
 
@@ -86,26 +86,33 @@ def _longest_row(bounds: Counts, pairs: Pairs) -> int:
     return int(np.diff(bounds[pairs.row_bounds]).max(initial=0))
 
 
-def _code_points(pairs: Pairs, tokenizer: Tokenizer) -> tuple[Counts, Codes]:
-    """Where each prepared text starts, and all their characters."""
-    texts = tokenizer.prepared(pairs.texts)
-    text, starts, codes = pairs.joined if texts == pairs.texts else Joined.of(texts)
+def _code_points(pairs: Pairs, tokenizer: Tokenizer) -> tuple[Counts, Codes, int]:
+    """Where each prepared text starts, all their characters, and how far a table must reach."""
+    texts = _prepared(pairs, tokenizer)
+    text, starts, codes = pairs.joined if texts is pairs.texts else Joined.of(texts)
+    # Most text, emoji included, needs a small part of Unicode. Lower case keeps to that part.
+    limit = 0x20000 if codes.max(initial=0) < 0x20000 else sys.maxunicode + 1
     if tokenizer.lower and any(letter in text for letter in _NOT_LOWERED_ONE_FOR_ONE):
         _, starts, codes = Joined.of(list(map(str.lower, texts)))
     elif tokenizer.lower:
-        codes = codes.copy()
-        tokens.translate(len(codes), codes, _lower_case(_code_limit(codes)))
+        given, codes = codes, np.empty_like(codes)
+        tokens.translate(len(codes), given, _lower_case(limit), codes)
     if not tokenizer.as_answer:
-        return starts, codes
+        return starts, codes, limit
     kept_starts, kept = np.empty_like(starts), np.empty_like(codes)
-    kinds = _answer_kinds(_code_limit(codes))
+    kinds = _answer_kinds(limit)
     answers.delete_for_answers(len(texts), starts, codes, kinds, kept_starts, kept)
-    return kept_starts, kept[: kept_starts[-1]]
+    return kept_starts, kept[: kept_starts[-1]], limit
 
 
-def _code_limit(codes: Codes) -> int:
-    """How far a table must reach. Most text, emoji included, needs a small part of Unicode."""
-    return 0x20000 if codes.max(initial=0) < 0x20000 else sys.maxunicode + 1
+def _prepared(pairs: Pairs, tokenizer: Tokenizer) -> list[str]:
+    """`pairs.texts` itself if none of them changes."""
+    texts = pairs.texts
+    if tokenizer.rewritten:
+        texts = [texts[index] for index in pairs.joined.holding(tokenizer.rewritten)]
+    if (prepared := tokenizer.prepared(texts)) == texts:
+        return pairs.texts
+    return tokenizer.prepared(pairs.texts) if tokenizer.rewritten else prepared
 
 
 def _every_character(limit: int) -> str:

@@ -57,7 +57,7 @@ def note_short_answers(inputs: Inputs, values: Values) -> None:
     pairs = Pairs.of(inputs)
     is_short = np.maximum(*pairs.lengths) <= _LONGEST_SHORT_ANSWER
     numbers, choices = [], []
-    for row, response, reference in _chosen(pairs, is_short):
+    for row, response, reference in pairs.chosen(is_short):
         if reference.strip(" ().").lower() == "a" and values[row] < 1:
             choices += [row] * (response.strip(" ().").lower() == "a")
         elif None not in (both := (as_number(reference), as_number(response))):
@@ -105,7 +105,7 @@ def _lookalikes(pairs: Pairs) -> Iterator[tuple[int, bool]]:
     has_decomposed = any(map(_may_compose, distinct)) and not unicodedata.is_normalized(
         "NFC", pairs.joined.text
     )
-    for row, one, other in _chosen(pairs, is_near | has_decomposed):
+    for row, one, other in pairs.chosen(is_near | has_decomposed):
         if one == other:
             continue
         if has_decomposed and unicodedata.is_normalized("NFC", one) != unicodedata.is_normalized(
@@ -139,11 +139,6 @@ def _start_differently(pairs: Pairs, wanted: NDArray[np.bool_]) -> NDArray[np.bo
     )
     is_inside = first < np.minimum(*pairs.lengths)[wanted]
     return np.asarray(is_inside & (a != b) & (a > 0) & (b > 0))
-
-
-def _chosen(pairs: Pairs, wanted: NDArray[np.bool_]) -> Iterator[tuple[int, str, str]]:
-    places = (own[wanted].tolist() for own in (pairs.rows, pairs.responses, pairs.references))
-    return ((row, pairs.texts[a], pairs.texts[b]) for row, a, b in zip(*places, strict=True))
 
 
 def _spells(text: Any, value: Any) -> bool:

@@ -57,8 +57,8 @@ class ExactMatch(TextMetric):
 
     def compare(self, inputs: Inputs) -> Scores:
         pairs = Pairs.of(inputs, self.normalize)
-        texts = np.fromiter(pairs.texts, object, len(pairs.texts))
-        equal = texts[pairs.responses] == texts[pairs.references]
+        equal = np.equal(*pairs.lengths)
+        equal[equal] = [response == reference for _, response, reference in pairs.chosen(equal)]
         return Scores(pairs.highest(equal.astype(np.float64)))
 
     def note_doubts(self, inputs: Inputs, values: NDArray[np.float64]) -> None:

@@ -1,6 +1,7 @@
 """What a batch's responses share with their references, as counts of tokens."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,6 +31,15 @@ class Joined(NamedTuple):
         starts = np.zeros(len(texts) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=starts[1:])
         return Joined(text := "".join(texts), starts, code_points(text))
+
+    def holding(self, marks: Iterable[str]) -> list[int]:
+        """The texts that may hold any of the marks."""
+        places = np.empty(0, np.int64)
+        for mark in (mark for mark in marks if mark[-1] in self.text):
+            found = np.flatnonzero(self.codes == ord(mark[0]))
+            ends = self.codes.take(found + len(mark) - 1, mode="clip")
+            places = np.append(places, found[ends == ord(mark[-1])])
+        return sorted(set((self.starts.searchsorted(places, "right") - 1).tolist()))
 
 
 def code_points(text: str) -> Codes:
@@ -85,6 +95,11 @@ class Pairs:
     @property
     def characters(self) -> int:
         return len(self.joined.text)
+
+    def chosen(self, wanted: NDArray[np.bool_]) -> Iterator[tuple[int, str, str]]:
+        """The row, response and reference of some pairs."""
+        places = (own[wanted].tolist() for own in (self.rows, self.responses, self.references))
+        return ((row, self.texts[a], self.texts[b]) for row, a, b in zip(*places, strict=True))
 
     def highest(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """For each row, the highest of its pairs' values."""

@@ -49,6 +49,8 @@ class Tokenizer:
     """Whether the text's ends count as spaces for a `point`. Otherwise they count as digits."""
     prepare: Callable[[list[str]], list[str]] | None = None
     """Rewrites the texts first."""
+    rewritten: tuple[str, ...] = ()
+    """If given, `prepare` changes only texts that hold one of these."""
     lower: bool = False
     as_answer: bool = False
     """Whether ASCII punctuation and then English articles are deleted, before cutting."""
@@ -142,7 +144,7 @@ def by_icu(tokenizer: Tokenizer) -> Tokenizer:
         return [regex.sub(f"{UNSPACED}+", words, text) for text in tokenizer.prepared(texts)]
 
     alone = None if tokenizer.alone == UNSPACED else tokenizer.alone
-    return replace(tokenizer, prepare=prepare, alone=alone)
+    return replace(tokenizer, prepare=prepare, rewritten=(), alone=alone)
 
 
 def check(name: TokenizerName) -> None:
@@ -161,7 +163,7 @@ def _also_alone(tokenizer: Tokenizer, characters: str) -> Tokenizer:
 
 
 _MTEVAL = Tokenizer(alone=r"[!-&(-+/:-@\[-`{-~]", point="[.,]", dash=r"[\-]", keeps_lines=False)
-_13A = replace(_MTEVAL, padded=True, prepare=_without_markup)
+_13A = replace(_MTEVAL, padded=True, prepare=_without_markup, rewritten=("&", "<", "-\n"))
 _INTL = Tokenizer(
     alone=r"\p{S}",
     point=r"\p{P}",

@@ -1,10 +1,5 @@
 """Which runner a job gets, and how many of this machine's cores."""
 
-import contextlib
-import math
-import os
-from pathlib import Path
-
 from steelyard.core.errors import JobError, import_extra
 from steelyard.metrics.learned.base import LearnedMetric
 from steelyard.metrics.python_function import PythonMetric
@@ -15,10 +10,10 @@ from steelyard.pipeline.runners.base import Runner
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.local import InProcess, WorkerPool
 from steelyard.pipeline.runners.options import BeamOptions
+from steelyard.pipeline.runners.pool_start import SMALL_BYTES, usable_cores
 from steelyard.user_code.function import UserFunction
 
 # Below these, starting workers takes longer than they save.
-_SMALL_BYTES = 8 << 20
 _SMALL_ROWS = 20_000
 _SMALL_ROWS_FOR_USERS_CODE = 5000
 
@@ -38,13 +33,12 @@ def choose_runner(
     if owns_process and options.flags:
         import_lean_beam()
     options.check()
-    cores = usable_cores()
-    wanted = workers or options.workers or (1 if _suits_one_process(plan) else cores)
+    wanted = workers or options.workers or (1 if _suits_one_process(plan) else usable_cores())
     count = max(min(wanted, len(plan.chunking.chunks)), 1)
     # A user's function may end its process, even with exit code 0. The command must outlive that.
     if count == 1 and not (owns_process and functions):
         return InProcess(options.flags, owns_process)
-    return WorkerPool(options.flags, count, max(cores // count, 1))
+    return WorkerPool(options.flags, count)
 
 
 def _remote(plan: Plan, options: BeamOptions, workers: int | None) -> Runner:
@@ -65,16 +59,6 @@ def _remote(plan: Plan, options: BeamOptions, workers: int | None) -> Runner:
     return other_runner(str(options.given_runner), plan, options.flags, workers)
 
 
-def usable_cores() -> int:
-    """The cores that this process may use. A container may be allowed fewer than it sees."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
-
-
 def _users_functions(plan: Plan) -> list[UserFunction]:
     suite = plan.checked.suite
     parts = (*suite.metrics, *suite.models)
@@ -92,4 +76,4 @@ def _suits_one_process(plan: Plan) -> bool:
         return True
     has_python_metric = any(isinstance(metric, PythonMetric) for metric in suite.metrics)
     most_rows = _SMALL_ROWS_FOR_USERS_CODE if has_python_metric else _SMALL_ROWS
-    return rows < most_rows and rows * plan.survey.row_bytes < _SMALL_BYTES
+    return rows < most_rows and rows * plan.survey.row_bytes < SMALL_BYTES

@@ -11,8 +11,7 @@ from typing import Any
 
 from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.runners.options import pipeline_options
-
-LOOPBACK = "127.0.0.1"
+from steelyard.pipeline.runners.pool_start import LOOPBACK
 
 
 def run_graph(spec: GraphSpec, flags: Sequence[str], workers: Sequence[Connection] = ()) -> None:

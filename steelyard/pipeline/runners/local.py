@@ -1,18 +1,16 @@
 """The two runners for this machine: the calling process, and a pool of worker processes."""
 
 import contextlib
-import os
-import signal
 import subprocess
 from collections.abc import Sequence
-from multiprocessing.connection import Connection
 
 from steelyard.core.errors import RunError
 from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.runners.base import Runner
 from steelyard.pipeline.runners.fn_api import run_graph
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
-from steelyard.pipeline.runners.pool import describe_death, start_pool
+from steelyard.pipeline.runners.pool import describe_death
+from steelyard.pipeline.runners.pool_start import PoolProcess
 
 _SECONDS_TO_EXIT = 1.0
 
@@ -34,29 +32,25 @@ class InProcess(Runner):
 class WorkerPool(Runner):
     """Runs the graph in `pool`'s processes, which end when this one does."""
 
-    def __init__(self, flags: Sequence[str], workers: int, threads_each: int) -> None:
-        self._flags, self._workers, self._threads_each = flags, workers, threads_each
+    def __init__(self, flags: Sequence[str], workers: int) -> None:
+        self._flags, self._workers = flags, workers
         self.has_several_workers = workers > 1
-        self._pool: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._pool: PoolProcess | None = None
 
     def run(self, spec: GraphSpec) -> None:
         self.close()
-        process, connection = self._pool = start_pool(self._threads_each)
+        pool = self._pool = PoolProcess.start(self._workers)
         try:
-            connection.send((spec, self._flags, self._workers))
-            error = connection.recv()
+            pool.connection.send((spec, self._flags, self._workers))
+            error = pool.connection.recv()
         except (ConnectionError, EOFError):
-            error = RunError(f"The local runner {describe_death(process.wait())}.")
+            error = RunError(f"The local runner {describe_death(pool.process.wait())}.")
         if error:
             raise error
 
     def close(self) -> None:
-        if not self._pool:
-            return
-        (process, connection), self._pool = self._pool, None
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(_SECONDS_TO_EXIT)
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        connection.close()
+        if pool := self._pool:
+            self._pool = None
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                pool.process.wait(_SECONDS_TO_EXIT)
+            pool.kill()

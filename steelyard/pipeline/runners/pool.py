@@ -12,7 +12,6 @@ import multiprocessing
 import os
 import queue
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -26,46 +25,14 @@ from steelyard.metrics.text import native
 from steelyard.metrics.text.metrics import Chrf, TokenMetric
 from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.runners.base import as_our_error, quiet_beam
-from steelyard.pipeline.runners.fn_api import LOOPBACK, run_graph, serve_bundles
+from steelyard.pipeline.runners.fn_api import run_graph, serve_bundles
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.scoring.session import Session
 from steelyard.storage.launch import Launch
 
 Outcome = SteelyardError | None
 
-# The pool must find the same Steelyard, and the same modules of the user's, as the launcher.
-_PROGRAM = (
-    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
-    f"from {__name__} import main; main()"
-)
-_STDERR = 2
 _POLL_SECONDS = 0.1
-
-
-def start_pool(threads_each: int) -> tuple["subprocess.Popen[bytes]", Connection]:
-    """Start `main` in a process group of its own, which ends when the connection closes.
-
-    Send it `(spec, flags, number of workers)`, and it answers with an `Outcome`.
-    """
-    ours, theirs = multiprocessing.Pipe()
-    defaults = {
-        "OMP_NUM_THREADS": str(threads_each),
-        "no_grpc_proxy": LOOPBACK,
-        # Otherwise gRPC wakes up, and fails aloud, in each process that a user's function forks.
-        "GRPC_ENABLE_FORK_SUPPORT": "0",
-        # Otherwise glibc hands each batch's buffers back, and the next one faults them in again.
-        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-        "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-    }
-    with theirs:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM, *map(str, sys.path)],
-            stdin=theirs.fileno(),
-            stdout=_STDERR,
-            env=defaults | os.environ,
-            start_new_session=True,
-        )
-    return process, ours
 
 
 def describe_death(exit_code: int, activity: str = "") -> str:
@@ -86,6 +53,8 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)
     with quiet_beam(), contextlib.suppress(EOFError, ConnectionError):
         import_lean_beam()
+        import fsspec  # noqa: F401
+
         import steelyard.pipeline.graph  # noqa: F401
 
         spec, flags, count = launcher.recv()

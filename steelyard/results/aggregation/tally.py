@@ -198,9 +198,10 @@ def worst_of_batch(values: Floats, part: Part) -> list[WorstRow]:
     limit = np.nan_to_num(np.partition(values, last)[last], nan=np.inf)
     ties = np.flatnonzero(values == limit)
     ties = ties[tie_break(part.chunk, part.index, ties).argsort()[:WORST_ROWS]]
-    rows = [*np.flatnonzero(values < limit), *ties]
-    found = (WorstRow(float(values[row]), part.chunk, part.index, int(row)) for row in rows)
-    return sorted(found, key=WorstRow.order)[:WORST_ROWS]
+    rows = np.append(np.flatnonzero(values < limit), ties)
+    rows = rows[np.lexsort([tie_break(part.chunk, part.index, rows), values[rows]])[:WORST_ROWS]]
+    found = zip(values[rows].tolist(), rows.tolist(), strict=True)
+    return [WorstRow(value, part.chunk, part.index, row) for value, row in found]
 
 
 def other_values(scores: Scores, traits: Traits) -> dict[str, Floats]:

@@ -66,16 +66,18 @@ def encode_jsonl(batch: Batch) -> bytes:
     if batch.generated:
         columns.append([_encode(_generated(batch, index)) for index in range(len(batch))])
         before.append(b',"generated":')
+    pieces = [piece for text in before for piece in (text, b"")]
+    places = list(range(1, len(pieces), 2))
     opening = b',"scores":{'
     for name, scores in batch.scores.items():
-        columns.append(_score_cells(scores))
-        before.append(b'%b%b:{"value":' % (opening, _encode(name)))
+        columns.append(_score_cells(b'%b%b:{"value":' % (opening, _encode(name)), scores))
+        places.append(len(pieces))
+        pieces.append(b"")
         opening = b"},"
-    line = [piece for text in before for piece in (text, b"")]
-    line.append(b"}}}\n" if batch.scores else b',"scores":{}}\n')
-    pieces = line * len(batch)
-    for place, column in enumerate(columns):
-        pieces[2 * place + 1 :: len(line)] = column
+    pieces.append(b"}}}\n" if batch.scores else b',"scores":{}}\n')
+    width, pieces = len(pieces), pieces * len(batch)
+    for place, column in zip(places, columns, strict=True):
+        pieces[place::width] = column
     return b"".join(pieces)
 
 
@@ -86,8 +88,11 @@ def _encode_each(values: list[Any]) -> list[bytes]:
         return list(map(_encode, values))
 
 
-def _score_cells(scores: Scores) -> list[bytes]:
-    cells = _encode(scores.values.tolist())[1:-1].split(b",")
+def _score_cells(before: bytes, scores: Scores) -> list[bytes]:
+    # Writing a float is slow, and most metrics have few distinct values.
+    distinct, places = np.unique(scores.values, return_inverse=True)
+    texts = (before + _encode(distinct.tolist())[1:-1].replace(b",", b"\n" + before)).split(b"\n")
+    cells: list[bytes] = np.fromiter(texts, object, len(texts))[places].tolist()
     for index in scores.failures.keys() | scores.details.keys() | scores.skipped:
         if beside := _beside_value(scores, index):
             cells[index] += b"," + _encode(beside)[1:-1]
@@ -187,7 +192,7 @@ def _decoder(needs: Needs | None) -> "msgspec.json.Decoder[Row]":
 
 def _from_jsonl(data: bytes, only: Sequence[int] | None, needs: Needs | None) -> list[Row]:
     if only is not None:
-        data = b"\n".join(map(data.split(b"\n").__getitem__, only))
+        data = b"\n".join(map(io.BytesIO(data).readlines().__getitem__, only))
     return _decoder(needs).decode_lines(data)
 
 

@@ -46,6 +46,17 @@ def test_the_routes_agree_on_every_character_that_has_a_case(take_route, left_ou
     assert_routes_agree(rows, take_route, [("f1", {}), ("rouge_1", {})])
 
 
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("\u0105a", "\u0104\xe1"), ("\0a", "a"), (f"b{'x' * 63}d", f"d{'x' * 63}b"), ("ab", "\u30e2")],
+)
+def test_tokens_with_one_key_stay_apart(take_route, one, other):
+    take_route("compiled")
+    rows = [{"response": one, "reference": text} for text in (other, one)]
+    scores = metric("rouge_1", tokenizer="none").score(inputs_of(rows))
+    assert scores.values.tolist() == [0, 1]
+
+
 def on_flat_arrays(python):
     """As machine code sees them, through a pointer."""
     return lambda *given: python(*(one.ravel() if np.ndim(one) else one for one in given))

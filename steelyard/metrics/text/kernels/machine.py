@@ -16,19 +16,22 @@ Bits = np.uint64
 ZERO, ONE, HALF = Bits(0), Bits(1), Bits(32)
 MIXER = Bits(0x9E3779B97F4A7C15)
 
-SLOTS_AN_ENTRY = 8
-"""The most that `empty_table` takes."""
+SLOTS_AN_ENTRY, FEWEST_SLOTS = 8, 2048
+"""The most that `table_mask` takes is the sum of these."""
 
 
 @inlined
-def empty_table(table: Int32s, entries: int) -> int:
-    """Clear a hash table, and give the shift from a 32-bit hash to its slot."""
-    bits = 1
-    while 1 << bits < 4 * entries:
-        bits += 1
-    for slot in range(1 << bits):
-        table[slot] = -1
-    return 32 - bits
+def table_mask(entries: int) -> int:
+    """A hash table's size, less one. It is sparse, since a collision is a mispredicted branch."""
+    slots = FEWEST_SLOTS
+    while slots < 4 * entries:
+        slots *= 2
+    return slots - 1
+
+
+@inlined
+def slot_of(key: Bits, mask: int) -> int:
+    return int(np.int64((key ^ key >> HALF) * MIXER >> HALF) & mask)
 
 
 # numba takes far longer to compile `min` and `max`.

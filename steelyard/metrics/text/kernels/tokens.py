@@ -1,30 +1,34 @@
 """From characters to the ids of tokens."""
 
-from typing import Any
-
 import numpy as np
 
 from steelyard.metrics.text.kernels.machine import (
-    HALF,
-    MIXER,
     ZERO,
     Bits,
     Int32s,
     Int64s,
     UInt8s,
     UInt32s,
-    empty_table,
+    UInt64s,
+    slot_of,
+    table_mask,
 )
 from steelyard.metrics.text.native import inlined, kernel
 
-WORD, DIGIT, ALONE, GAP, POINT, DASH, NEWLINE = range(7)
+WORD, DIGIT, GAP, ALONE, POINT, DASH, NEWLINE = range(7)
 """The kinds of character: see `Tokenizer`."""
+
+ASCII_BITS, OTHER_BITS = Bits(7), Bits(57)
+LONGEST_IN_KEY = 9
+"""A token's key is a hash of it, and holds all of it up to so many ASCII characters."""
+CHARACTERS = 0xFFFFFFFF
+"""These bits of a token's length count its characters. Higher ones mean that it is not ASCII."""
 
 
 @kernel
-def translate(count: int, codes: UInt32s, table: UInt32s) -> None:
+def translate(count: int, codes: UInt32s, table: UInt32s, translated: UInt32s) -> None:
     for place in range(count):
-        codes[place] = table[codes[place]]
+        translated[place] = table[codes[place]]
 
 
 @kernel
@@ -38,65 +42,80 @@ def tokenize(
     bounds: Int64s,
     ids: UInt32s,
     breaks: UInt8s,
-    begins: Int64s,
     ends: Int64s,
-    hashes: UInt32s,
+    lengths: Int64s,
+    keys: UInt64s,
     table: Int32s,
 ) -> None:
-    """Fill `bounds` and `ids`, and set `breaks` at each token that opens a later line."""
+    """Fill `bounds` and `ids`, and set `breaks` at each token that opens a later line.
+
+    `table` starts as zeros. It holds tokens' numbers in the batch, from 1, so it needs no clearing.
+    """
     bounds[0] = 0
     for row in range(rows):
         first = bounds[row_bounds[row]]
         count = 0
         for text in range(row_bounds[row], row_bounds[row + 1]):
             start, end = starts[text], starts[text + 1]
-            opening = count
-            in_word: Any = 0
-            digest = ZERO
-            paired_point = -2
+            opening, paired_point = count, -2
+            key, length = ZERO, 0
             for place in range(start, end):
+                # The word so far, which stays in this slot if it ends here.
+                keys[count], ends[count], lengths[count] = key, place, length
                 code = codes[place]
                 kind = kinds[code]
-                if kind >= POINT:
+                if kind > GAP:
+                    after = count + (length > 0)
                     if kind == NEWLINE:
-                        breaks[first + count] = count > opening
+                        breaks[first + after] = after > opening
                         kind = GAP
                     elif kind == DASH:
                         kind = ALONE if _digit_at(place - 1, start, end, codes, kinds, 1) else WORD
-                    # mteval's rule takes a point together with the non-digit before it, so in a
-                    # run of points it applies to every other one.
-                    elif paired_point != place - 1 and not _digit_at(
-                        place - 1, start, end, codes, kinds, padded
-                    ):
-                        kind, paired_point = ALONE, place
-                    else:
-                        before_digit = _digit_at(place + 1, start, end, codes, kinds, padded)
-                        kind = WORD if before_digit else ALONE
-                # No branches from here: where a word ends is too hard to predict. Slot `count`
-                # is the next token's, and a gap writes only there.
-                is_word, is_gap = np.int64(kind <= DIGIT), np.int64(kind == GAP)
-                goes_on = in_word & is_word
-                digest = ((digest & Bits(-goes_on)) + Bits(code)) * MIXER
-                begins[count] = place
-                slot = count - goes_on
-                ends[slot], hashes[slot] = place + 1, digest >> HALF
-                count = slot + 1 - is_gap
-                in_word = is_word
+                    elif kind == POINT:
+                        # mteval's rule takes a point together with the non-digit before it, so in
+                        # a run of points it applies to every other one.
+                        if paired_point != place - 1 and not _digit_at(
+                            place - 1, start, end, codes, kinds, padded
+                        ):
+                            kind, paired_point = ALONE, place
+                        else:
+                            before_digit = _digit_at(place + 1, start, end, codes, kinds, padded)
+                            kind = WORD if before_digit else ALONE
+                    if kind == ALONE:
+                        keys[after], ends[after], lengths[after] = code, place + 1, 1 | _wide(code)
+                        count, key, length = after + 1, ZERO, 0
+                        continue
+                # No branches from here: where a word ends is too hard to predict.
+                in_word = int(np.int64(kind) - GAP >> 63)
+                count -= -length >> 63 & ~in_word
+                key = (key << ASCII_BITS | key >> OTHER_BITS) + Bits(code) & Bits(in_word)
+                length = (length + 1 | _wide(code)) & in_word
+            keys[count], ends[count], lengths[count] = key, end, length
+            count += length > 0
             breaks[first + count] = False
             bounds[text + 1] = first + count
 
-        shift = empty_table(table, count)
+        mask = table_mask(count)
         for token in range(count):
-            slot = np.int64(hashes[token]) >> shift
+            key, length = keys[token], lengths[token]
+            size = length & CHARACTERS
+            slot = slot_of(key + Bits(length), mask)
             while True:
-                seen = table[slot]
-                if seen < 0:
-                    table[slot] = seen = token
+                seen = table[slot] - 1 - first
+                seen += (token - seen) & seen >> 63  # The token itself, if the slot is free.
+                # Signs are joined, to save branches: it is new, or its key holds all of it.
+                if (keys[seen] == key) & (lengths[seen] == length) and (
+                    (seen - token) & (LONGEST_IN_KEY - length) & (1 - size) >= 0
+                    or _same(codes, ends[seen] - size, ends[token] - size, size)
+                ):
                     break
-                if hashes[seen] == hashes[token] and _same(codes, begins, ends, seen, token):
-                    break
-                slot = (slot + 1) & (0xFFFFFFFF >> shift)
-            ids[first + token] = seen
+                slot = (slot + 1) & mask
+            table[slot], ids[first + token] = seen + 1 + first, seen
+
+
+@inlined
+def _wide(code: int) -> int:
+    return int(np.int64(code) >> 7 << 32)
 
 
 @inlined
@@ -107,11 +126,8 @@ def _digit_at(place: int, start: int, end: int, codes: UInt32s, kinds: UInt8s, p
 
 
 @inlined
-def _same(codes: UInt32s, begins: Int64s, ends: Int64s, one: int, other: int) -> bool:
-    length = ends[one] - begins[one]
-    if length != ends[other] - begins[other]:
-        return False
+def _same(codes: UInt32s, one: int, other: int, length: int) -> bool:
     offset = 0
-    while offset < length and codes[begins[one] + offset] == codes[begins[other] + offset]:
+    while offset < length and codes[one + offset] == codes[other + offset]:
         offset += 1
-    return bool(offset == length)
+    return offset == length

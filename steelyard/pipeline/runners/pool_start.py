@@ -1,0 +1,108 @@
+"""Starting the pool's process. This imports little, so that the pool can start before planning."""
+
+import contextlib
+import glob
+import itertools
+import math
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from steelyard.core.job import Dataset
+
+LOOPBACK = "127.0.0.1"
+SMALL_BYTES = 8 << 20
+"""Below this much input, starting workers takes longer than they save."""
+
+# The pool must find the same Steelyard, and the same modules of the user's, as the launcher.
+_PROGRAM = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
+    f"from {__package__}.pool import main; main()"
+)
+_STDERR = 2
+_MOST_FILES_MEASURED = 100
+
+_early: list["PoolProcess"] = []
+
+
+class PoolProcess:
+    """`pool.main` in a process group of its own, which ends when the connection closes.
+
+    Send it `(spec, flags, number of workers)`, and it answers with an `Outcome`.
+    """
+
+    def __init__(self, workers: int) -> None:
+        self._given = arguments, variables = _arguments_and_variables(workers)
+        self.connection, theirs = multiprocessing.Pipe()
+        with theirs:
+            self.process = subprocess.Popen(
+                arguments,
+                stdin=theirs.fileno(),
+                stdout=_STDERR,
+                env=variables,
+                start_new_session=True,
+            )
+
+    @staticmethod
+    def start(workers: int) -> "PoolProcess":
+        """The one that was started early, if a new one would be the same."""
+        while _early:
+            if (early := _early.pop())._given == _arguments_and_variables(workers):
+                return early
+            early.kill()
+        return PoolProcess(workers)
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        self.connection.close()
+
+
+@contextlib.contextmanager
+def pool_started_early(dataset: Dataset, workers: int | None) -> Iterator[None]:
+    """If the job will likely need a pool, have that do its imports while the launcher does."""
+    count = workers or (usable_cores() if _is_large(dataset) else 1)
+    try:
+        if count > 1:
+            _early.append(PoolProcess(count))
+        yield
+    finally:
+        while _early:
+            _early.pop().kill()
+
+
+def usable_cores() -> int:
+    """The cores that this process may use. A container may be allowed fewer than it sees."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def _is_large(dataset: Dataset) -> bool:
+    """A quick guess, from some local files."""
+    paths = (path for uri in dataset.uris for own in (uri, f"{uri}/*") for path in glob.iglob(own))
+    with contextlib.suppress(OSError, ValueError):
+        size = sum(map(os.path.getsize, itertools.islice(paths, _MOST_FILES_MEASURED)))
+        return size >= SMALL_BYTES and not (dataset.limit or dataset.sample)
+    return False
+
+
+def _arguments_and_variables(workers: int) -> tuple[list[str], dict[str, str]]:
+    defaults = {
+        "OMP_NUM_THREADS": str(max(usable_cores() // workers, 1)),
+        "no_grpc_proxy": LOOPBACK,
+        # Otherwise gRPC wakes up, and fails aloud, in each process that a user's function forks.
+        "GRPC_ENABLE_FORK_SUPPORT": "0",
+        # Otherwise glibc hands each batch's buffers back, and the next one faults them in again.
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    }
+    return [sys.executable, "-P", "-c", _PROGRAM, *map(str, sys.path)], defaults | os.environ
