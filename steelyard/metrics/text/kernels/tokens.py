@@ -1,5 +1,7 @@
 """From characters to the ids of tokens."""
 
+from typing import Any
+
 import numpy as np
 
 from steelyard.metrics.text.kernels.machine import (
@@ -86,7 +88,7 @@ def tokenize(
                         count, key, length = after + 1, ZERO, 0
                         continue
                 # No branches from here: where a word ends is too hard to predict.
-                in_word = int(np.int64(kind) - GAP >> 63)
+                in_word: Any = np.int64(kind) - GAP >> 63
                 count -= -length >> 63 & ~in_word
                 key = (key << ASCII_BITS | key >> OTHER_BITS) + Bits(code) & Bits(in_word)
                 length = (length + 1 | _wide(code)) & in_word
