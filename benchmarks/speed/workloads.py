@@ -51,6 +51,9 @@ def million(bench: Bench, pairs: list[Pair]) -> Iterator[Measured]:
         yield _measured(bench, f"A million rows in one .{suffix} file", _job(bench, data))
     run = shutil.move(bench.folder / "work/last", bench.folder / "million")
     yield _measured(bench, "- a sample of 1,000", _job(bench, data, sample=1000))
+    yield _measured(
+        bench, "- the first 1,000, which takes no choosing", _job(bench, data, limit=1000)
+    )
     yield _measured(bench, "- `compare`", ["compare", run, run], is_run=False)
     lowest = bench.command("rows", run, "--where=bleu>0.1", "--sort=rouge_1", "--limit=20")
     yield "- `rows`, the 20 lowest", f"{lowest.seconds:.1f} s, {lowest.megabytes:,.0f} MB"
@@ -82,3 +85,4 @@ def tools(bench: Bench, _pairs: list[Pair]) -> Iterator[Measured]:
     rows = ({"response": message(n), "reference": message(n - n % 2)} for n in range(200_000))
     datasets.write_jsonl(data := bench.folder / "data.jsonl", rows)
     yield _measured(bench, "200,000 rows, the four tool-call metrics", _job(bench, data, TOOLS))
+    yield _measured(bench, "- the first 20,000", _job(bench, data, TOOLS, limit=20_000))

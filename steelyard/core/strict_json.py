@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -11,6 +11,8 @@ import msgspec
 def _convert(value: Any) -> Any:
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' gaps, told without importing it
         return None
+    if isinstance(value, Packed):
+        return value.parts
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if hasattr(value, "tolist"):  # numpy's arrays and scalars
@@ -42,3 +44,19 @@ def encode(value: Any) -> bytes:
 def well_formed(text: str) -> str:
     """Text that UTF-8 can hold: the halves of an emoji are joined, and a lone half replaced."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+class Packed(Mapping[str, Any]):
+    """An object that is kept as JSON, in a quarter of the memory, and decoded for each use."""
+
+    def __init__(self, value: dict[str, Any]) -> None:
+        self.parts = {key: msgspec.Raw(encode(own)) for key, own in value.items()}
+
+    def __getitem__(self, key: str) -> Any:
+        return msgspec.json.decode(self.parts[key])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.parts)
+
+    def __len__(self) -> int:
+        return len(self.parts)

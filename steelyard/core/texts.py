@@ -17,7 +17,8 @@ _PASSAGE_TEXTS = ("text", "content", "page_content", "pageContent", "chunk", "do
 _BOOKKEEPING = re.compile(r"(?i)(.*_)?(id|score|rank|distance|similarity|index|type|embedding)")
 _DATA_URI = re.compile(r"data:(image|audio|video|application)/[\w.+-]++;base64,[A-Za-z0-9+/]{32}")
 # In text, only what no model would write as its own answer is taken for a logged response.
-_LOGGED = re.compile(r"""["'](?:role|choices|candidates|lc|object)["']\s*+:""")
+_LOGGED_KEYS = ("role", "choices", "candidates", "lc", "object")
+_LOGGED = re.compile(rf"""["'](?:{"|".join(_LOGGED_KEYS)})["']\s*+:""")
 
 
 def turns_of(field: str, value: Any) -> list[Turn] | None:
@@ -114,7 +115,8 @@ def passages_of(field: str, value: Any) -> list[str] | None:
 
 def logged_response(text: str) -> Any:
     """The message or whole response that a text spells, as a CSV cell holds one. Else the text."""
-    if text[:1] not in ("{", "[") or not _LOGGED.search(text):
+    is_likely = text[:1] in ("{", "[") and any(map(text.__contains__, _LOGGED_KEYS))
+    if not (is_likely and _LOGGED.search(text)):
         return text
     value = from_literal(text)
     try:

@@ -117,7 +117,7 @@ def largest_slices(
     """The slices of a column that have the most rows, in reading order after those in `first`."""
     largest = sorted(values, key=lambda value: (value not in first, -values[value]["rows"]))[:most]
     largest.sort(key=lambda value: (value not in first, value == NO_VALUE, natural_order(value)))
-    return {value: values[value] for value in largest}
+    return {value: dict(values[value]) for value in largest}
 
 
 def pass_rates(metric: Mapping[str, Any]) -> list[tuple[str, float | None]]:

@@ -7,10 +7,13 @@ from typing import Any
 
 from steelyard.core.errors import RunError
 from steelyard.core.job import Gate
+from steelyard.core.memory import release_memory
 from steelyard.core.notes import Note, Notes, merged, note
+from steelyard.core.strict_json import Packed
 from steelyard.models.cache import compact_replies
 from steelyard.results.aggregation import checkpoints
 from steelyard.results.aggregation.checkpoints import WrittenParts
+from steelyard.results.aggregation.slicing import SliceBreakdowns
 from steelyard.results.aggregation.summary import Summary, summarize
 from steelyard.results.aggregation.tally import Tally
 from steelyard.results.experiments import Experiment
@@ -58,7 +61,9 @@ class Finalizer:
         with Notes().collecting() as last:
             statuses = StatusReader(run.work).read_all()
             compact_replies(self.launch, self.suite.models)
-            summary |= summarize(tally, self.suite.everything)
+            summary |= summarize(tally, self.suite.everything, Packed)
+            tally.sliced = SliceBreakdowns()
+            release_memory()
             summary["usage"] = usage_of(statuses, self.suite)
             summary["gates"] = apply_gates(self.gates, summary, run)
             summary["status"] = self._status(summary)

@@ -87,6 +87,7 @@ class Group:
     def __init__(self, breakdown: Breakdown, number: int) -> None:
         self._tables = breakdown.tables
         self._number = number
+        self._samples: dict[Key, Sample | None] = {}
 
     def table(self, key: Key, role: str) -> Columns:
         table = self._tables.get((*key, role))
@@ -100,8 +101,10 @@ class Group:
         return {name: int(found[name][0]) for name in sorted(found) if found[name][0]}
 
     def sample(self, key: Key) -> Sample | None:
-        moments = self.table(key, "moments")
-        return Sample(moments, self.table(key, "clusters")) if moments else None
+        if key not in self._samples:
+            moments = self.table(key, "moments")
+            self._samples[key] = Sample(moments, self.table(key, "clusters")) if moments else None
+        return self._samples[key]
 
 
 class Groups:

@@ -6,11 +6,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steelyard.stats import exact
 from steelyard.stats.exact import Floats
@@ -32,7 +31,10 @@ class Uncertainty(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """The values of one series in one group, as their sums. There is at least one."""
+    """The values of one series in one group, as their sums. There is at least one.
+
+    It reckons in whole numbers, whose quotient is rounded once. Fractions would be far slower.
+    """
 
     moments: Columns
     clusters: Columns
@@ -41,27 +43,29 @@ class Sample:
     def count(self) -> int:
         return int(self.moments["n"][0])
 
-    @cached_property
+    @property
     def total(self) -> Fraction:
-        return self._exact("sum")
+        return Fraction(*self._sums[0])
 
     @property
     def mean(self) -> float:
-        return float(self.total / self.count)
+        (total, unit), _ = self._sums
+        return total / (unit * self.count)
 
     @cached_property
     def std(self) -> float | None:
         largest = max(-self.moments["low"][0], self.moments["high"][0])
         if self.count < 2 or largest > exact.LARGEST_SQUARED:
             return None
-        variance = (self._squares - self.total**2 / self.count) / (self.count - 1)
-        return math.sqrt(max(float(variance), 0))
+        n, ((total, unit), (squares, square_unit)) = self.count, self._sums
+        spread = squares * n * unit**2 - total**2 * square_unit
+        return math.sqrt(max(spread / (unit**2 * square_unit * n * (n - 1)), 0))
 
     @cached_property
     def cluster_sums(self) -> Floats:
         sums = np.zeros(len(self.clusters["n"]))
-        for place, limb in sorted(_limbs(self.clusters, "sum").items()):
-            sums += limb * math.ldexp(1, place)
+        for place, name in sorted(_limbs(tuple(self.clusters), "sum")):
+            sums += self.clusters[name] * math.ldexp(1, place)
         return sums
 
     @cached_property
@@ -98,23 +102,32 @@ class Sample:
         if self.moments["low"][0] not in (low, high) or self.moments["high"][0] not in (low, high):
             return False
         a, b = Fraction(low), Fraction(high)
-        return a < b and self._squares - (a + b) * self.total + a * b * self.count == 0
+        squares = Fraction(*self._sums[1])
+        return a < b and squares - (a + b) * self.total + a * b * self.count == 0
 
     def bounds(self, rows: int, scale: tuple[float, float]) -> Interval:
         """The mean of `rows` values, if those not here were all the lowest or all the highest."""
-        return [float((self.total + (rows - self.count) * Fraction(end)) / rows) for end in scale]
+        (total, unit), _ = self._sums
+        return [
+            (total * end_unit + (rows - self.count) * end * unit) / (unit * end_unit * rows)
+            for end, end_unit in (own.as_integer_ratio() for own in scale)
+        ]
 
     @cached_property
-    def _squares(self) -> Fraction:
-        return self._exact("square")
+    def _sums(self) -> list[tuple[int, int]]:
+        """Of the values and of their squares, each as a numerator and a denominator."""
+        names = tuple(self.moments)
+        return [
+            exact.total({place: self.moments[name].item() for place, name in _limbs(names, kind)})
+            for kind in ("sum", "square")
+        ]
 
-    def _exact(self, kind: str) -> Fraction:
-        return exact.total({p: int(limb[0]) for p, limb in _limbs(self.moments, kind).items()})
 
-
-def _limbs(columns: Columns, kind: str) -> dict[int, NDArray[Any]]:
+@lru_cache(maxsize=1024)
+def _limbs(columns: tuple[str, ...], kind: str) -> list[tuple[int, str]]:
+    """The binary place and the name of each column that is a limb."""
     prefix = f"{kind}:"
-    return {int(n.removeprefix(prefix)): c for n, c in columns.items() if n.startswith(prefix)}
+    return [(int(name.removeprefix(prefix)), name) for name in columns if name.startswith(prefix)]
 
 
 def cluster_uncertainty(influences: Floats) -> Uncertainty | None:

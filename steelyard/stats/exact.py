@@ -5,7 +5,6 @@ A float is cut into limbs at fixed binary places. Limbs of one place add as inte
 
 import math
 from collections.abc import Mapping
-from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +45,7 @@ def square_limbs(values: Floats) -> dict[int, Floats]:
     return found
 
 
-def total(sums: Mapping[int, int]) -> Fraction:
-    """The number that summed limbs stand for."""
+def total(sums: Mapping[int, int]) -> tuple[int, int]:
+    """The number that summed limbs stand for, as a numerator and a denominator."""
     lowest = min([0, *sums])
-    return Fraction(sum(limb << place - lowest for place, limb in sums.items()), 1 << -lowest)
+    return sum([limb << place - lowest for place, limb in sums.items()]), 1 << -lowest

@@ -1,6 +1,6 @@
 """The one mergeable structure behind every statistic: sparse sums by group and cell."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,10 +15,12 @@ BUCKET_BITS = 13
 """A table past its limit keeps at most this many bits of each cell, which must be a hash."""
 
 _MOST_WAITING = 64
-_CELLS_WORTH_SORTING = 20_000
+_CELLS_WORTH_SORTING = 2000
 _COMBINE = {"low": np.minimum, "high": np.maximum}
 
 Columns = dict[str, NDArray[Any]]
+Packing = tuple[str, tuple[int, ...], bytes]
+"""An array as it is stored: its narrowest type, its shape and its bytes."""
 
 
 class Grouping(NamedTuple):
@@ -33,7 +35,7 @@ class Grouping(NamedTuple):
     def by(cls, keys: Integers) -> Self:
         order = None
         if (keys[1:] < keys[:-1]).any():
-            order = keys.argsort()
+            order = keys.argsort(kind="stable")  # Quick on pieces that are in order.
             keys = keys[order]
         first = np.ones(len(keys), bool)
         first[1:] = keys[1:] != keys[:-1]
@@ -93,7 +95,7 @@ class Table:
             keys = groups[keys >> CELL_BITS] << CELL_BITS | keys & CELL_MASK
             self._waiting.append(_Piece(keys, columns))
         # Sorting a large table again for every small batch would cost more than the scoring.
-        cells = sum(len(piece.keys) for piece in self._waiting)
+        cells = sum([len(piece.keys) for piece in self._waiting])
         enough = max(len(self._settled.keys), _CELLS_WORTH_SORTING)
         if cells >= enough or len(self._waiting) >= _MOST_WAITING:
             self._settle()
@@ -101,7 +103,7 @@ class Table:
     def group(self, number: int) -> Columns:
         """One group's cells, in the order of their keys."""
         keys, columns = self._settle()
-        start, end = keys.searchsorted([number << CELL_BITS, number + 1 << CELL_BITS])
+        start, end = keys.searchsorted([number << CELL_BITS, number + 1 << CELL_BITS]).tolist()
         return {name: column[start:end] for name, column in columns.items()} if end > start else {}
 
     def _settle(self) -> _Piece:
@@ -116,13 +118,13 @@ class Table:
 
     def dump(self) -> list[Any]:
         keys, columns = self._settle()
-        packed = {name: _pack(column) for name, column in columns.items()}
-        return [_pack(keys), packed, self._limit, self._bits]
+        packed = {name: pack(column) for name, column in columns.items()}
+        return [pack(keys), packed, self._limit, self._bits]
 
     @classmethod
     def load(cls, dumped: list[Any]) -> Self:
         keys, columns, limit, bits = dumped
-        return cls(_unpack(*keys), {n: _unpack(*c) for n, c in columns.items()}, limit, bits)
+        return cls(unpack(*keys), {n: unpack(*c) for n, c in columns.items()}, limit, bits)
 
 
 def _joined(pieces: list[_Piece]) -> _Piece:
@@ -140,7 +142,7 @@ def _joined(pieces: list[_Piece]) -> _Piece:
     return _Piece(np.concatenate([piece.keys for piece in pieces]), columns)
 
 
-def _pack(column: NDArray[Any]) -> tuple[str, tuple[int, ...], bytes]:
+def pack(column: NDArray[Any]) -> Packing:
     stored = "<f8"
     if column.dtype.kind == "i":
         bits = int(np.abs(column).max()).bit_length() if column.size > 1 else 63
@@ -148,6 +150,6 @@ def _pack(column: NDArray[Any]) -> tuple[str, tuple[int, ...], bytes]:
     return stored, column.shape, column.astype(stored, copy=False).tobytes()
 
 
-def _unpack(stored: str, shape: list[int], data: bytes) -> NDArray[Any]:
+def unpack(stored: str, shape: Sequence[int], data: bytes) -> NDArray[Any]:
     wide = np.float64 if stored == "<f8" else np.int64
     return np.frombuffer(data, stored).astype(wide).reshape(shape)

@@ -11,6 +11,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 
 from steelyard.core.batch import Batch, Part
 from steelyard.core.errors import SteelyardError
+from steelyard.core.memory import release_memory
 from steelyard.datasets.reading import BatchReader, Chunk
 from steelyard.results.aggregation import checkpoints
 from steelyard.results.aggregation.checkpoints import WrittenParts
@@ -84,8 +85,10 @@ class WriteRowsFn(SessionFn):
         self._wait()
         self._writer.shutdown()
         self.session.save()
-        written = self.session.run(lambda: self._written.light(self._run))
-        self._written = WrittenParts()
+        written, self._written = self._written, WrittenParts()
+        self.session.run(lambda: written.lighten(self._run))
+        if written.set_aside:
+            release_memory()
         if written.parts:
             yield GlobalWindows.windowed_value(("run", written))
 

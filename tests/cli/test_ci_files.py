@@ -1,10 +1,12 @@
 """What CI sees: comparisons that a worse system cannot pass, Markdown and JUnit."""
 
 import json
+import shutil
 from xml.etree import ElementTree
 
 from markdown_it import MarkdownIt
 
+import steelyard
 from steelyard.results.comparison.compare import compare_runs
 from steelyard.results.findings import conclusion
 from tests.support.command import command, write_job
@@ -107,3 +109,26 @@ def test_runs_on_different_rows(tmp_path):
     words = ("compare", monday, tuesday, "--unpaired", "--json", "--report", tmp_path / "a.html")
     own = json.loads(command(*words, exit_code=4).stdout)["metrics"]["exact_match"]
     assert own["ci"][0] < own["difference"] < own["ci"][1] < 0
+
+
+def test_stored_counts_give_the_comparison_that_counting_again_does(tmp_path, monkeypatch):
+    def run(name, ending):
+        rows = [
+            {
+                "id": n,
+                "response": f"a cat sat on {n} {ending * (n % 3)}",
+                "reference": "a cat sat",
+            }
+            for n in range(40)
+        ]
+        metrics = ["bleu", {"type": "chrf", "where": ["id>3"]}]
+        return steelyard.evaluate(rows, metrics, output=tmp_path, run_id=name).run_dir
+
+    runs = run("old", "mat "), run("new", "cat sat ")
+    with monkeypatch.context() as patch:
+        patch.delattr("steelyard.results.comparison.measures.scored_batch")
+        stored = compare_runs(*runs)
+    for own in runs:
+        shutil.rmtree(f"{own}/_work")
+    assert stored["metrics"]["bleu"]["corpus"]["ci"]
+    assert compare_runs(*runs) == stored

@@ -64,7 +64,7 @@ def test_a_rate_has_wilsons_interval(right, rows):
 def test_sums_are_exact_over_the_whole_range_of_floats():
     values = np.array([1e300, 0.1, -1e300, 5e-324, -3.75, 1e-9])
     limbs = {place: int(limb.sum()) for place, limb in exact.limbs(values).items()}
-    assert exact.total(limbs) == sum(map(Fraction, values))
+    assert Fraction(*exact.total(limbs)) == sum(map(Fraction, values))
 
 
 @pytest.mark.parametrize(("rose", "fell"), [(0, 0), (0, 4), (7, 7), (30, 12), (5000, 5300)])

@@ -21,8 +21,9 @@ from typing import NoReturn
 
 from steelyard.core.activity import ActivityRecord
 from steelyard.core.errors import RunError, SteelyardError
+from steelyard.metrics.base import Metric
 from steelyard.metrics.text import native
-from steelyard.metrics.text.metrics import Chrf, TokenMetric
+from steelyard.metrics.text.metrics import Chrf, Rouge, TokenMetric
 from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.runners.base import as_our_error, quiet_beam
 from steelyard.pipeline.runners.fn_api import run_graph, serve_bundles
@@ -71,10 +72,8 @@ def _run(spec: GraphSpec, flags: Sequence[str], count: int, launcher: Connection
         finally:
             Session.end(spec.config.launch)
 
-    if count > 1 and any(
-        isinstance(own, TokenMetric | Chrf) for own in spec.finalizer.suite.metrics
-    ):
-        native.load_fault()  # Compiled once, and not in each worker.
+    if count > 1:
+        _load_once(spec.finalizer.suite.metrics)
     # Every fork comes before the first thread.
     workers = [_Worker(task, spec.config.launch) for _ in range(count)]
     outcomes: queue.Queue[Outcome] = queue.Queue()
@@ -100,6 +99,14 @@ def _run(spec: GraphSpec, flags: Sequence[str], count: int, launcher: Connection
     launcher.send(outcomes.get())
     for worker in workers:
         worker.join()
+
+
+def _load_once(metrics: Sequence[Metric]) -> None:
+    """What each worker would otherwise compile or import for itself."""
+    if any(isinstance(own, TokenMetric | Chrf) for own in metrics):
+        native.load_fault()
+    if any(isinstance(own, Rouge) and own.use_stemmer for own in metrics):
+        import nltk.stem.porter  # noqa: F401
 
 
 class _Worker:

@@ -104,5 +104,7 @@ def _arguments_and_variables(workers: int) -> tuple[list[str], dict[str, str]]:
         # Otherwise glibc hands each batch's buffers back, and the next one faults them in again.
         "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
         "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+        # Otherwise what one thread has freed is of no use to the others.
+        "MALLOC_ARENA_MAX": "1",
     }
     return [sys.executable, "-P", "-c", _PROGRAM, *map(str, sys.path)], defaults | os.environ

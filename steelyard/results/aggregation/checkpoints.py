@@ -13,13 +13,14 @@ from typing import NamedTuple, Self
 
 from steelyard.core.batch import Part
 from steelyard.core.errors import RunError
+from steelyard.core.memory import release_memory
 from steelyard.core.notes import note
 from steelyard.results.aggregation.tally import Tally
 from steelyard.storage.location import PARALLEL_REQUESTS, Location, in_parallel
 from steelyard.storage.run_folder import RunFolder
 
 _MARKER = re.compile(r"part-\d+-\d+\.\d+\.(last|more)\.(clean|failures)")
-_LARGEST_TALLY_SENT = 4 << 20
+_LARGEST_BREAKDOWN_SENT = 1 << 20
 
 
 @dataclass
@@ -32,17 +33,20 @@ class WrittenParts:
     set_aside: list[Location] = field(default_factory=list)
     """Files with more of the tally."""
 
-    def light(self, run: RunFolder) -> "WrittenParts":
-        """With a large tally in a file, since a runner copies an element many times over."""
-        if len(data := self.tally.to_bytes()) <= _LARGEST_TALLY_SENT:
-            return self
-        (file := run.tallies / uuid.uuid4().hex).write(data)
-        return WrittenParts(Tally(), self.parts, self.size, [file])
+    def lighten(self, run: RunFolder) -> None:
+        """Move large breakdowns to files, since a runner copies an element many times over."""
+        for column, breakdown in self.tally.sliced.by_column():
+            (piece := Tally()).sliced = breakdown
+            if len(data := piece.to_bytes()) > _LARGEST_BREAKDOWN_SENT:
+                (file := run.tallies / uuid.uuid4().hex).write(data)
+                self.set_aside.append(file)
+                self.tally.sliced.clear(column)
 
     def whole_tally(self) -> Tally:
         (tally := Tally()).merge(self.tally)
         for file in self.set_aside:
             tally.merge(Tally.from_bytes(file.read()))
+        release_memory()
         return tally
 
     def merge(self, other: "WrittenParts") -> Self:

@@ -178,6 +178,13 @@ class SliceBreakdowns:
                 for value in sorted(breakdown.numbers, key=_reading_order):
                     yield column, value, breakdown.group(value)
 
+    def by_column(self) -> Iterator[tuple[str, "SliceBreakdowns"]]:
+        return ((name, SliceBreakdowns({name: own})) for name, own in self._breakdowns.items())
+
+    def clear(self, column: str) -> None:
+        """Empty a column, which keeps its place in the order."""
+        self._breakdowns[column] = Breakdown()
+
     def dump(self) -> dict[str, Any]:
         return {column: breakdown.dump() for column, breakdown in self._breakdowns.items()}
 

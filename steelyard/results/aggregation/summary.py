@@ -1,6 +1,6 @@
 """From a tally to the statistics of summary.json. docs/results.md describes each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from steelyard.core.notes import note
@@ -21,8 +21,13 @@ QUANTILES = {"min": 0.0, "max": 1.0, "median": 0.5, "p90": 0.9, "p95": 0.95, "p9
 _ALL_ROWS = (OVERALL, OVERALL)
 
 
-def summarize(tally: Tally, metrics: Sequence[Metric]) -> Summary:
-    """`rows`, `metrics` and `slices`, and `generation` if the job generates."""
+def summarize(
+    tally: Tally, metrics: Sequence[Metric], pack: Callable[[Summary], Any] = dict
+) -> Summary:
+    """`rows`, `metrics` and `slices`, and `generation` if the job generates.
+
+    Each slice passes through `pack` as soon as it is made.
+    """
     described = [(m, m.summarized, tally.details.get(m.name, MetricDetails())) for m in metrics]
 
     def of(group: Group, place: Place) -> Summary:
@@ -41,7 +46,7 @@ def summarize(tally: Tally, metrics: Sequence[Metric]) -> Summary:
 
     slices: Summary = {}
     for column, value, group in tally.sliced.slices():
-        slices.setdefault(column, {})[value] = of(group, (column, value))
+        slices.setdefault(column, {})[value] = pack(of(group, (column, value)))
     for column, values in slices.items():
         note_lookalike_slices(column, values)
     return of(tally.sliced.overall, _ALL_ROWS) | {"slices": slices}
@@ -75,8 +80,7 @@ def _spread(group: Group, key: Key, scale: Scale) -> Summary:
 
 
 def _outcomes(group: Group, key: Key, rows: int, done: str = "scored") -> Summary:
-    moments = group.table(key, "moments")
-    scored = int(moments["n"][0]) if moments else 0
+    scored = sample.count if (sample := group.sample(key)) else 0
     return {done: scored, "failed": rows - scored}
 
 

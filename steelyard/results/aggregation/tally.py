@@ -23,7 +23,8 @@ from steelyard.results.aggregation.slicing import (
     storable,
 )
 from steelyard.stats.breakdown import Groups, Series
-from steelyard.stats.exact import Floats
+from steelyard.stats.exact import Floats, Integers
+from steelyard.stats.table import Packing, pack, unpack
 
 FORMAT = 1
 MAX_NAMED_VALUES = 100
@@ -85,6 +86,15 @@ class _Stored(NamedTuple):
     sliced: dict[str, Any]
     details: dict[str, MetricDetails]
     notes: tuple[Note, ...] = ()
+    row_counts: dict[str, Packing] = {}
+
+
+class _OnlyRowCounts(NamedTuple):
+    rows: int
+    sliced: msgspec.Raw
+    details: msgspec.Raw
+    notes: msgspec.Raw = msgspec.Raw()
+    row_counts: dict[str, Packing] = {}
 
 
 class Tally:
@@ -95,6 +105,8 @@ class Tally:
         self.sliced = SliceBreakdowns()
         self.details: dict[str, MetricDetails] = {}
         self.notes: list[Note] = []
+        self._row_counts: dict[str, Integers] = {}
+        """Of one batch alone, by corpus metric. Stored, they spare a comparison its counting."""
 
     @classmethod
     def of(
@@ -110,12 +122,14 @@ class Tally:
             own.add_counts((), {"rows": np.ones(len(batch), np.int64)})
         for name, scores in batch.scores.items():
             tally.details[name] = _count(name, scores, traits[name], groups, batch)
+            if traits[name].kind == "corpus" and scores.counts is not None:
+                tally._row_counts[name] = scores.counts
         tally.rows, tally.sliced = len(batch), SliceBreakdowns.of(groups)
         return tally
 
     def merge(self, other: "Tally") -> None:
         self.sliced.merge(other.sliced)
-        self.rows += other.rows
+        self.rows, self._row_counts = self.rows + other.rows, {}
         self.notes = merged(self.notes + other.notes)
         for name, details in other.details.items():
             self.details.setdefault(name, MetricDetails()).merge(details)
@@ -126,7 +140,8 @@ class Tally:
         return any(details.examples for details in self.details.values())
 
     def to_bytes(self) -> bytes:
-        stored = _Stored(self.rows, self.sliced.dump(), self.details, tuple(self.notes))
+        counts = {name: pack(own) for name, own in self._row_counts.items()}
+        stored = _Stored(self.rows, self.sliced.dump(), self.details, tuple(self.notes), counts)
         return bytes([FORMAT]) + msgspec.msgpack.encode(stored)
 
     @classmethod
@@ -134,7 +149,7 @@ class Tally:
         if data[:1] != bytes([FORMAT]):
             raise RunError(_UNREADABLE)
         try:
-            stored = msgspec.msgpack.decode(data[1:], type=_Stored)
+            stored = msgspec.msgpack.decode(memoryview(data)[1:], type=_Stored)
             tally = cls()
             tally.rows, tally.sliced = stored.rows, SliceBreakdowns.load(stored.sliced)
         except (ValueError, TypeError, LookupError) as error:
@@ -144,6 +159,15 @@ class Tally:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_bytes, (self.to_bytes(),)
+
+
+def stored_row_counts(data: bytes) -> dict[str, Integers]:
+    """The counts of each row in one batch's stored tally. An older or damaged one has none."""
+    with contextlib.suppress(ValueError, TypeError):
+        if data[:1] == bytes([FORMAT]):
+            stored = msgspec.msgpack.decode(memoryview(data)[1:], type=_OnlyRowCounts)
+            return {name: unpack(*own) for name, own in stored.row_counts.items()}
+    return {}
 
 
 def oriented(values: Floats, direction: Direction) -> Floats:

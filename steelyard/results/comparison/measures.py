@@ -13,7 +13,7 @@ from steelyard.metrics.text.metrics import TextMetric
 from steelyard.results.aggregation.tally import named_values
 from steelyard.results.stored.batches import scored_batch
 from steelyard.results.stored.record import MetricRecord
-from steelyard.results.stored.rows import metric_values
+from steelyard.results.stored.rows import metric_values, read_part
 from steelyard.results.stored.run import StoredRun
 from steelyard.stats.exact import Floats, Integers
 
@@ -60,10 +60,11 @@ def _corpus_metric(record: MetricRecord) -> TextMetric | None:
     return metric
 
 
-def corpus_counts(
-    run: StoredRun, rows: list[Row], metrics: dict[str, TextMetric]
-) -> list[Integers]:
-    """Each row's counts, which are not stored, for these metrics by their names in the run."""
+def corpus_counts(run: StoredRun, part: int, metrics: dict[str, TextMetric]) -> list[Integers]:
+    """The counts of each row of a part, for these metrics by their names in the run."""
+    if metrics.keys() <= (stored := run.row_counts(part)).keys():
+        return [stored[name] for name in metrics]
+    rows = read_part(run.parts[part].location)
     generators = {name: Traits("", kind="generation") for name in run.summary.get("generation", {})}
     batch = scored_batch(rows, generators, run.record.columns, run.record.rules)
     found = []

@@ -7,6 +7,7 @@ in a temporary file of fixed-size records, so the number of metrics costs the jo
 import json
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -22,7 +23,7 @@ from steelyard.results.aggregation import slicing
 from steelyard.results.comparison.measures import Measure, corpus_counts
 from steelyard.results.display import without_variant
 from steelyard.results.stored.database import temporary_database
-from steelyard.results.stored.rows import Needs
+from steelyard.results.stored.rows import Needs, score_table
 from steelyard.results.stored.run import RowAddress, StoredRun, input_batch
 from steelyard.stats.breakdown import Groups
 from steelyard.stats.exact import Floats, Integers
@@ -122,8 +123,14 @@ class Pairing:
 
     def __iter__(self) -> Iterator[PairedRows]:
         with temporary_database() as (db, folder):
-            for role in ROLES:
-                self._load(db, folder, role)
+            # DuckDB takes in the baseline's ids while Python reads the candidate.
+            with ThreadPoolExecutor(1) as database:
+                loads = [
+                    database.submit(self._load, db, folder, role, self._write(folder, role))
+                    for role in ROLES
+                ]
+            for load in loads:
+                load.result()
             columns = ", ".join(f"coalesce({role}.rowid, {ABSENT}) AS {role}" for role in ROLES)
             join = f"SELECT {columns} FROM baseline FULL JOIN candidate USING (id)"
             [(count,)] = db.execute(f"CREATE TABLE pairs AS {join}").fetchall()
@@ -134,9 +141,9 @@ class Pairing:
                     {role: self._fetch(folder / role, numbers[role]) for role in ROLES}
                 )
 
-    def _load(self, db: duckdb.DuckDBPyConnection, folder: Path, role: str) -> None:
-        """Write a run's records to a file and its ids to a table, both named by its role."""
-        run, id_path = self._runs[role].run, folder / "ids.jsonl"
+    def _write(self, folder: Path, role: str) -> Path:
+        """Write a run's records to a file named by its role. Gives the file of its ids."""
+        run, id_path = self._runs[role].run, folder / f"{role}.jsonl"
         with (folder / role).open("wb") as records, id_path.open("wb") as ids:
             for part, rows in enumerate(run.rows_by_part(self._needs(role))):
                 ids.write(msgspec.json.Encoder().encode_lines(self._ids(run, rows)))
@@ -145,6 +152,11 @@ class Pairing:
             absent = np.zeros(1, self._layout)
             absent["address"], absent["values"] = ABSENT, np.nan
             records.write(absent.tobytes())
+        return id_path
+
+    def _load(self, db: duckdb.DuckDBPyConnection, folder: Path, role: str, id_path: Path) -> None:
+        """Put a run's ids in a table named by its role."""
+        run = self._runs[role].run
         db.execute(
             f"CREATE TABLE {role} AS SELECT md5_number(id) AS id FROM read_ndjson("
             f"{duckdb.ConstantExpression(str(id_path))}, records = false, columns = {{id: TEXT}})"
@@ -161,8 +173,8 @@ class Pairing:
     def _needs(self, role: str) -> Needs:
         run, _, names = self._runs[role]
         has_odd_ids = run.record.id_column and not self._same_input
-        reads_input = self._corpus or self._labels or self.cluster or has_odd_ids
-        sections = ("id", "input", "generated") if reads_input else ("id",)
+        reads_input = self._labels or self.cluster or has_odd_ids
+        sections = ("id", "input") if reads_input else ("id",)
         metrics = frozenset(names[own.metric] for own in self._measures)
         has_skipped = any(run.summary["metrics"][name].get("skipped") for name in metrics)
         has_details = has_skipped or any(own.value is not None for own in self._measures)
@@ -178,18 +190,22 @@ class Pairing:
         return [None if value in (None, "") else own for own, value in zip(ids, given, strict=True)]
 
     def _records(self, role: str, part: int, rows: list[Row]) -> NDArray[np.void]:
-        batch, records = input_batch(rows), np.zeros(len(rows), self._layout)
+        batch = input_batch(rows if self.cluster or self._labels else [])
+        records = np.zeros(len(rows), self._layout)
         records["address"][:, 0], records["address"][:, 1] = part, np.arange(len(rows))
         if self.cluster and role == self._cluster_role:
             records["cluster"] = slicing.cluster_hashes(batch, self.cluster)
         run, _, names = self._runs[role]
+        scores = score_table(rows, [names[own.metric] for own in self._measures])
         for index, measure in enumerate(self._measures):
-            name = names[measure.metric]
-            records["values"][:, index] = measure.values(rows, name)
+            name, is_score = names[measure.metric], measure.value is None
+            records["values"][:, index] = (
+                scores[:, index] if is_score else measure.values(rows, name)
+            )
             if run.summary["metrics"][name].get("skipped"):
                 records["skipped"][:, index] = ["skipped" in row["scores"][name] for row in rows]
         if self._corpus and rows:
-            counts = corpus_counts(run, rows, {names[n]: own for n, own in self._corpus.items()})
+            counts = corpus_counts(run, part, {names[n]: own for n, own in self._corpus.items()})
             for name, own in zip(self._corpus, counts, strict=True):
                 records[f"counts {name}"] = own
         for index, (column, known) in enumerate(self._labels.items()):

@@ -191,12 +191,14 @@ def _read(
     """By the values of `by`. Each system's keys are sorted."""
     run, name = side.run, side.names[measure.metric]
     pieces: dict[str, list[System]] = {}
-    for rows in filter(None, run.rows_by_part()):
+    for part, rows in enumerate(run.rows_by_part()):
+        if not rows:
+            continue
         batch, values = input_batch(rows), measure.values(rows, name)
         paired_by = batch.column(on) if on else batch.ids
         keys = np.array([hash(as_label(own)) for own in paired_by], np.int64)
         counts = (
-            corpus_counts(run, rows, {name: measure.corpus})[0]
+            corpus_counts(run, part, {name: measure.corpus})[0]
             if measure.corpus
             else np.zeros((len(rows), 0), np.int64)
         )

@@ -10,12 +10,15 @@ from typing import Any, NamedTuple, Self, cast
 from steelyard.core.batch import Batch
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.values import Row
+from steelyard.results.aggregation.checkpoints import all_markers
 from steelyard.results.aggregation.slicing import SliceKey
-from steelyard.results.stored.manifest import check_row_count, checked_parts
+from steelyard.results.aggregation.tally import stored_row_counts
+from steelyard.results.stored.manifest import check_row_count, checked_parts, part_name
 from steelyard.results.stored.population import Population
 from steelyard.results.stored.record import RunRecord
 from steelyard.results.stored.rows import Needs, read_part
 from steelyard.results.stored.schema import RunSummary
+from steelyard.stats.exact import Integers
 from steelyard.storage.location import PARALLEL_REQUESTS, Entry, Location, in_parallel
 from steelyard.storage.run_folder import RunFolder, read_json
 
@@ -68,6 +71,18 @@ class StoredRun:
     def parts(self) -> list[Entry]:
         """The files of rows, in the input's order. Raises if one is missing or has changed."""
         return checked_parts(self.folder)
+
+    def row_counts(self, part: int) -> dict[str, Integers]:
+        """By corpus metric, the counts of each row of a part, if `_work` still has them."""
+        entry = self.parts[part]
+        # A retry may have changed a part with failures, and it leaves the old marker.
+        marker = self._clean_markers.get((part_name(entry), entry.size))
+        return stored_row_counts(marker.read_if_there() or b"") if marker else {}
+
+    @cached_property
+    def _clean_markers(self) -> dict[tuple[str, int], Location]:
+        markers = all_markers(self.folder)
+        return {(m.part.name, m.size): m.location for m in markers if not m.has_failures}
 
     def is_comparable(self, metric: str, earlier: "StoredRun", earlier_metric: str) -> bool:
         """Whether this run measured a metric as an earlier run measured its own."""
