@@ -80,6 +80,8 @@ def _lines(expected: "Estimate") -> Iterator[str]:
     yield f"Calls:   {expected.calls:,}{reused}"
     if len(expected.models) > 1:
         yield from (f"         {own['calls']:,} to {name}" for name, own in expected.models.items())
+        if sum(own["calls"] for own in expected.models.values()) > expected.calls + 1:
+            yield "         Calls to your own function are not in the total."
     yield f"Tokens:  about {expected.input_tokens:,} in and {expected.output_tokens:,} out"
     cost, seconds = expected.cost, expected.seconds
     yield f"Cost:    {'unknown without price' if cost is None else f'about {number(cost)}'}"

@@ -85,6 +85,7 @@ def print_result(console: Console, result: "Result") -> None:
     if sampled := sampling_line(summary):
         print_line(console, sampled)
     verdict = STATUS_TITLES[summary["status"]]
+    verdict += " (max_failure_rate)" * (summary["status"] == "too_many_failures")
     style = "bold green" if summary["status"] == "passed" else "bold red"
     print_line(console, f"{verdict}. {counted(summary['rows'], 'row')} in {result.run_dir}", style)
 

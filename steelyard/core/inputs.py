@@ -8,10 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.core.batch import BASELINE, BASELINE_PROMPT, RESPONSE, Batch
+from steelyard.core.conversation.shapes import SYSTEM_KEYS
 from steelyard.core.conversation.tags import may_hold_thinking, split_thinking
+from steelyard.core.generated import CONVERSATION_FIELDS, holds, with_outputs
 from steelyard.core.notes import note
+from steelyard.core.paths import follow
 from steelyard.core.scores import LEFT_OUT, Failure, FailureKind, Failures, RowError
-from steelyard.core.texts import as_text, for_reader, logged_response, note_list_text, thinking_of
+from steelyard.core.texts import (
+    as_text,
+    for_reader,
+    logged_response,
+    note_list_text,
+    thinking_of,
+    with_instructions,
+)
 from steelyard.core.values import NEVER_BLANK, Row, is_blank, missing, plain_name, spellings
 
 T = TypeVar("T")
@@ -102,6 +112,13 @@ class Inputs:
             )
         ]
 
+    def with_instructions(self, name: str) -> list[Any]:
+        """Conversations, with the system's instructions where a log keeps those beside them."""
+        values = self.values(name)
+        for column in () if self._made() else SYSTEM_KEYS:
+            values = list(map(with_instructions, values, self._batch.column(column)))
+        return values
+
     def whole_rows(self) -> list[Row]:
         """Each row under its own column names, with the mapped and generated fields added."""
         mapped = {name: self.values(name) for name in {**self._batch.columns, **self._own_columns}}
@@ -123,10 +140,11 @@ class Inputs:
         def merge() -> list[Row]:
             made = self._batch.generated
             sources = [made[name] for name in (BASELINE, self._generator) if name in made]
-            return [
+            merged = (
                 {k: v for fields in row if isinstance(fields, dict) for k, v in fields.items()}
                 for row in zip(*sources, strict=True)
-            ]
+            )
+            return [with_outputs(fields, self._batch.columns) for fields in merged]
 
         return self.shared("made", merge)
 
@@ -139,8 +157,18 @@ class Inputs:
             return [fields.get(BASELINE) for fields in made]
         if self._generator in self._batch.generated and self._means_response(name):
             return [fields.get(field, fields.get(RESPONSE)) for fields in made]
-        pairs = zip(made, self._as_read(field), strict=True)
-        return [fields.get(field, value) for fields, value in pairs]
+        stored = self._as_read(field)
+        if field in CONVERSATION_FIELDS and self._generator in self._batch.generated:
+            note(
+                "stored_conversation",
+                f"'{field}' was not generated for {{rows}}, so the dataset's was scored. To score "
+                "the agent itself, have its function return messages.",
+                rows=[i for i, own in enumerate(made) if own and field not in own and stored[i]],
+            )
+        return [
+            follow(fields, field.split(".")) if holds(fields, field) else value
+            for fields, value in zip(made, stored, strict=True)
+        ]
 
     def _as_read(self, field: str) -> list[Any]:
         column = self._batch.columns.get(field, field)

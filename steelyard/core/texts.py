@@ -1,7 +1,6 @@
 """What a field's value is as text: to be scored, or to be shown to a model."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from steelyard.core.conversation import views
@@ -16,6 +15,7 @@ PASSAGE_FIELDS = ("context", "source")
 _PASSAGE_TEXTS = ("text", "content", "page_content", "pageContent", "chunk", "document", "passage")
 _BOOKKEEPING = re.compile(r"(?i)(.*_)?(id|score|rank|distance|similarity|index|type|embedding)")
 _DATA_URI = re.compile(r"data:(image|audio|video|application)/[\w.+-]++;base64,[A-Za-z0-9+/]{32}")
+_ONE_WORD = re.compile(r"[^\s。]{0,40}")
 # In text, only what no model would write as its own answer is taken for a logged response.
 _LOGGED_KEYS = ("role", "choices", "candidates", "lc", "object")
 _LOGGED = re.compile(rf"""["'](?:{"|".join(_LOGGED_KEYS)})["']\s*+:""")
@@ -46,7 +46,18 @@ def conversation_for_prompt(field: str, value: Any) -> str:
         return for_prompt(value, field)
     turns = conversation_of(field, value)
     _refuse_media(field, [kind for turn in turns for kind in turn.media])
-    return views.transcript([replace(turn, source=None) for turn in turns])
+    return views.agent_transcript(turns)
+
+
+def with_instructions(messages: Any, given: Any) -> Any:
+    """A list of messages, opened by a system's. One word there is a system's name."""
+    if not isinstance(messages, list) or not isinstance(given, str | list | dict) or not given:
+        return messages
+    has_own = any(isinstance(own, dict) and own.get("role") == "system" for own in messages[:1])
+    if has_own or (isinstance(given, str) and _ONE_WORD.fullmatch(given)):
+        return messages
+    opening = given if isinstance(given, dict) else {"content": given}
+    return [opening | {"role": "system"}, *messages]
 
 
 def as_text(field: str, value: Any) -> str:
@@ -138,10 +149,15 @@ def thinking_of(value: Any) -> str | None:
     return "\n".join(thoughts) if thoughts else None
 
 
+def spells_list(text: str) -> bool:
+    """Whether a text spells a list of texts or objects."""
+    listed = from_literal(text) if text.startswith("[") else None
+    return isinstance(listed, list) and all(isinstance(item, str | dict) for item in listed)
+
+
 def note_list_text(field: str, text: str, row: int | None = None) -> None:
     """A cell that spells a list stays text, since it may be meant so."""
-    listed = from_literal(text) if text.startswith("[") else None
-    if isinstance(listed, list) and all(isinstance(item, str | dict) for item in listed):
+    if spells_list(text):
         note(
             "list_as_text",
             f"'{field}' looks like a list in {{rows}}, but was read as one text. If it is a list, "

@@ -63,11 +63,13 @@ class Traits:
     declared_directions: dict[str, Direction] | None = None
     """For a user's function: by named value, with `*` for all, or '' for the row's score alone."""
     pass_at: tuple[int, ...] = ()
+    highest: float | None = None
+    """Where a scale has only this end."""
 
     @property
     def best(self) -> float | None:
         """The best score there can be."""
-        low, high = self.scale or (None, None)
+        low, high = self.scale or (None, self.highest)
         return {"higher": high, "lower": low, "zero": 0}[self.direction]
 
     def direction_of(self, value: str | None) -> Direction | None:
@@ -85,6 +87,8 @@ class Traits:
 class Metric(Settings):
     reads_as_given: ClassVar[bool] = False
     """Whether it gets values exactly as they were read, thinking and all."""
+    scores_no_passages: ClassVar[bool] = False
+    """Whether an empty list as `context` is a search that found nothing, and so no gap."""
 
     name: str = Field(min_length=1)
     type: str
@@ -144,6 +148,8 @@ class Metric(Settings):
             for name in traits.fields_read
             if name in needed or self.columns.get(name) or name not in withheld
         }
+        for name in columns.keys() & {"messages", "history"} if self.takes_later_aliases else ():
+            columns[name] = inputs.with_instructions(name)
         if {"prompt", BASELINE} <= columns.keys():
             columns["prompt"] = inputs.prompts_of_pairs()
         lost = inputs.lost(traits.fields)
@@ -186,7 +192,9 @@ class Metric(Settings):
         self, index: int, columns: Mapping[str, list[Any]], traits: Traits, inputs: Inputs
     ) -> Row | Failure:
         row = {name: values[index] for name, values in columns.items()}
+        found_nothing = self.scores_no_passages and row.get("context") == []
         row = {name: value for name, value in row.items() if not is_missing(name, value)}
+        row |= {"context": []} if found_nothing else {}
         for name in traits.fields:
             if name in row:
                 continue

@@ -236,7 +236,8 @@ async def _findings(plan: Plan, rehearsal: Rehearsal) -> tuple[list[dict[str, An
     with Notes().collecting() as last:
         summarize(tally, free)
     lines = [
-        f"{name} would fail as {kind} on {count:,} of {tally.rows:,} rows. {examples[name, kind]}"
+        f"{name} would fail as {kind} on {count:,} of {tally.rows:,} rows. "
+        f"Example: {examples[name, kind]}"
         for (name, kind), count in failed.items()
     ]
     return [note.as_json() for note in merged([*plan.notes, *tally.notes, *last.all()])], lines

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from steelyard.core.batch import RESPONSE, Batch
+from steelyard.core.generated import CONVERSATION_FIELDS
 from steelyard.core.model_settings import Model
 from steelyard.core.notes import current_row
 from steelyard.core.scores import Failure, FailureKind, RowError
@@ -53,7 +54,8 @@ class Rehearsal:
         asked: list[Asked] = []
         # What a function returns is not known until it is called.
         needed = {name for metric in suite.judged for name in metric.traits.fields}
-        unknown = {RESPONSE} | (needed - batch.keys - set(batch.columns))
+        stored = (batch.keys | set(batch.columns)) - set(CONVERSATION_FIELDS)
+        unknown = {RESPONSE} | (needed - stored)
         cheap = [m for m in suite.metrics if not isinstance(m, PythonMetric | LearnedMetric)]
         suite = replace(
             suite, metrics=cheap if self.stands_in and not suite.generators else suite.judged

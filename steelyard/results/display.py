@@ -120,10 +120,13 @@ def largest_slices(
     return {value: dict(values[value]) for value in largest}
 
 
-def pass_rates(metric: Mapping[str, Any]) -> list[tuple[str, float | None]]:
+def pass_rates(metric: Mapping[str, Any]) -> list[tuple[str, float | None, list[float] | None]]:
+    """Each one's title, value and interval."""
     signs = {"pass_at": "@", "pass_all": "^"}
     return [
-        (f"pass{signs[kind]}{k}", own) for kind in signs for k, own in metric.get(kind, {}).items()
+        (f"pass{signs[kind]}{k}", own, metric[f"{kind}_ci"][k])
+        for kind in signs
+        for k, own in metric.get(kind, {}).items()
     ]
 
 
@@ -134,7 +137,7 @@ def _lines(name: str, metric: Mapping[str, Any]) -> Iterator[_MetricLine]:
     for key, label in STATISTIC_TITLES.items():
         if key in metric:
             yield _MetricLine(f"  {label}", metric[key], metric.get(f"{key}_ci"))
-    yield from (_MetricLine(f"  {title}", value, None) for title, value in pass_rates(metric))
+    yield from (_MetricLine(f"  {title}", value, ends) for title, value, ends in pass_rates(metric))
     if metric.get("skipped"):
         yield _MetricLine(f"  {metric['skipped']:,} skipped", None, None)
     for key, own in metric.get("values", {}).items():

@@ -29,7 +29,10 @@ from steelyard.storage.launch import Launch, StatusReader
 from steelyard.storage.location import Location, in_parallel
 from steelyard.storage.run_folder import FORMAT, RunFolder, write_json
 
-_OF_THE_END = {"new_baseline", "model_version", "missing_slice", "small_baseline", "stray_labels"}
+_OF_THE_END = {
+    *("new_baseline", "model_version", "missing_slice", "small_baseline", "more_skipped"),
+    *("stray_labels", "few_trials"),
+}
 """The kinds of note that finishing a run makes anew."""
 
 

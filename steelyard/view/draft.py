@@ -106,6 +106,7 @@ class Draft:
         }
         settings: dict[str, Any] = {"columns": columns, "slices": self.answers.getlist("slice")}
         settings |= {"cluster": self.get("cluster"), "limit": TRIAL_ROWS * is_trial}
+        settings["lists"] = self.profile.lists({name: self.column(name) for name in self.fields})
         job = {
             "name": self.get("name"),
             "dataset": self.dataset | {key: own for key, own in settings.items() if own},

@@ -273,3 +273,19 @@ def test_on_a_terminal_it_asks_and_asks_again_after_a_mistake():
     job = written()
     assert (job.dataset.columns["response"], job.judge.model) == ("said", "big")
     assert names(job) == ["groundedness", "relevance", "faithfulness"]
+
+
+def test_tools_are_not_taken_for_the_response_and_trials_not_for_slices():
+    tool = {"name": "search", "description": "Finds.", "parameters": {"type": "object"}}
+    row = {"tools": [{"type": "function", "function": tool}], "messages": CHAT}
+    write_jsonl(Path("d.jsonl"), [row | {"task": f"t{n // 4}", "trial": n % 4} for n in range(8)])
+    invoke("d.jsonl")
+    dataset = written().dataset
+    assert (dataset.columns["response"], dataset.slices) == ("messages.response", [])
+    assert "# cluster: task" in Path("job.yaml").read_text("utf-8")
+
+
+def test_cells_that_spell_lists_are_read_as_lists():
+    Path("d.csv").write_text("question,answer,contexts\nq,a,\"['x', 'y']\"\nr,b,[]\n")
+    invoke("d.csv")
+    assert written().dataset.lists == ["contexts"]

@@ -200,3 +200,26 @@ def test_ranges_cover_the_true_ranks():
     covered = np.mean([is_covered(np.random.default_rng(seed)) for seed in range(300)])
     print(f"\nranks covered in {covered:.1%}")
     assert covered >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("返品は30日以内です。", "返品は14日以内です。"),
+        ("本社は東京です。", "本社は大阪です。"),
+        (
+            "Returns are taken within thirty days of the order.",
+            "Returns are taken within thirty days.",
+        ),
+    ],
+)
+def test_a_sheet_of_other_responses_is_refused(tmp_path, old, new):
+    first, second = (
+        evaluate([{"id": n, "response": own} for n in "ab"], tmp_path, ["response_length"])
+        for own in (old, new)
+    )
+    sheet = tmp_path / "sheet.csv"
+    sheet.write_text(f"id,response,label\na,{old},1\nb,{old},0\n", encoding="utf-8")
+    assert first.calibrate("response_length", labels_files=[sheet])["labelled"] == 2
+    with pytest.raises(JobError, match="not this run's"):
+        second.calibrate("response_length", labels_files=[sheet])

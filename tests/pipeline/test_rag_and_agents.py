@@ -245,3 +245,38 @@ def test_gsm8ks_published_figures(tmp_path):
     assert sorted(
         round(own["mean"] * 1319) for system in systems for own in system["metrics"].values()
     ) == [286, 286, 742, 742]
+
+
+def test_a_search_that_found_nothing_scores_zero(run, server):
+    rows = [
+        {"prompt": "?", "context": context, "response": "rice", "reference": "rice"}
+        for context in (["rice"], [], None)
+    ]
+    result = run(rows, *(names := ["context_recall", "context_precision", "faithfulness"]))
+    assert [scores(result, name) for name in names] == [[1, 0, "missing_input"]] * 3
+
+
+def test_a_trial_passes_if_it_meets_all_its_criteria(run):
+    rows = [
+        {"task": 1, "response": own, "criteria": ["tea", "rice"]} for own in ("tea rice", "tea")
+    ]
+    result = run(rows, {"type": "criteria", "pass_at": [1]}, cluster="task")
+    assert result.summary["metrics"]["criteria"]["pass_at"] == {"1": 0.5}
+
+
+def test_rows_that_are_newly_skipped_cannot_hide(tmp_path):
+    def night(found):
+        rows = [{"id": n, "response": "a", "reference": "a" * (n < found)} for n in range(10)]
+        gates = [
+            {"metric": "f1", "max_regression": 0},
+            {"metric": "f1", "statistic": "skip_rate", "max": 0.2},
+        ]
+        metric = {"type": "f1", "where": ["reference"]}
+        return evaluate(rows, tmp_path, [metric], name="night", gates=gates)
+
+    healthy, outage = night(9), night(5)
+    assert [gate["passed"] for gate in outage.summary["gates"]] == [True, False]
+    assert "more_skipped" in notes(outage)
+    assert compare_runs(healthy.run_dir, outage.run_dir)["warnings"] == [
+        "f1: the candidate skipped 4 rows that the baseline scored."
+    ]

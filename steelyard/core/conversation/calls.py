@@ -22,19 +22,29 @@ def is_whole_call(value: Any) -> bool:
     return not (keys.isdisjoint(NAMES) or keys.isdisjoint(ARGUMENTS))
 
 
+def is_definition(value: Any) -> bool:
+    """Whether an object describes a tool that a model may call. It has a call's keys too."""
+    tool = _unwrapped(value) if isinstance(value, dict) else {}
+    schema = tool.get("parameters")
+    is_schema = isinstance(schema, dict) and schema.get("type") == "object"
+    return "name" in tool and (is_schema or ("description" in tool and "arguments" not in tool))
+
+
 def read_call(given: Any) -> ToolCall:
     given = from_json(given) if isinstance(given, str) else given
     if not isinstance(given, dict):
         return BROKEN_CALL
-    given = _unwrapped(given)
+    outer, given = given, _unwrapped(given)
+    call_id = outer.get("call_id") or outer.get("id") or given.get("id") or given.get("toolUseId")
     name = given.get("name", given.get("tool_name"))
     name = name if isinstance(name, str) and name.strip() else None
     for key in ARGUMENTS:
         if key in given:
             arguments = from_json(given[key]) if isinstance(given[key], str) else given[key]
-            return ToolCall(name, {} if arguments in ("", None) else _cleaned(arguments))
+            cleaned = {} if arguments in ("", None) else _cleaned(arguments)
+            return ToolCall(name, cleaned, False, call_id)
     # Arguments under a key that is not known must not pass for a call without any.
-    return ToolCall(name, None if given.keys() - _NO_ARGUMENTS else {}, omits_arguments=True)
+    return ToolCall(name, None if given.keys() - _NO_ARGUMENTS else {}, True, call_id)
 
 
 def without_nulls(value: dict[str, Any]) -> dict[str, Any]:

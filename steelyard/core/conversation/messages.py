@@ -6,7 +6,7 @@ from typing import Any
 
 from steelyard.core.conversation.calls import WRAPPERS, is_whole_call, read_call, without_nulls
 from steelyard.core.conversation.tags import split_thinking
-from steelyard.core.conversation.turns import Turn, UnknownShapeError
+from steelyard.core.conversation.turns import ToolResult, Turn, UnknownShapeError
 from steelyard.core.literals import from_literal
 
 ROLES = {
@@ -29,6 +29,7 @@ _RESULT_KEYS = (
     "codeExecutionResult",
 )
 _RESULT_CONTENTS = ("content", "output", "response", "result", "tool_result")
+_CALL_IDS = ("tool_call_id", "tool_use_id", "toolUseId", "call_id", "id")
 _MEDIA_TYPE = re.compile(r"(?:input_|output_)?(image|audio|video|file|document|blob|uri)(?:_url)?")
 _MEDIA_KEYS = ("inline_data", "inlineData", "file_data", "fileData", "image", "video", "document")
 _WITHOUT_CONTENT = {"thought_signature", "thoughtSignature", "cachePoint", "thought"}
@@ -57,7 +58,8 @@ def read_message(message: dict[str, Any], speaker: Any) -> Turn:
         turn.calls = list(map(read_call, listed if isinstance(listed, list) else [listed]))
     turn.calls += map(read_call, message.get("invalid_tool_calls", ()))
     if turn.role == "tool":
-        turn.results, turn.texts = turn.results + turn.texts, []
+        turn.results += [_result(text, message) for text in turn.texts]
+        turn.texts = []
     # Anthropic, Gemini and Bedrock hand results back in a user's message.
     elif turn.results and not (turn.texts or turn.calls):
         turn.role = "tool"
@@ -134,7 +136,14 @@ def _add_result(turn: Turn, result: Any) -> None:
         inner = read_message({"content": content}, "tool")
         content = "\n".join(inner.results)
         turn.media += inner.media
-    turn.results.append(_as_text(content))
+    turn.results.append(_result(_as_text(content), result if isinstance(result, dict) else {}))
+
+
+def _result(text: str, logged: dict[str, Any]) -> ToolResult:
+    result = ToolResult(text)
+    result.call_id = next((logged[key] for key in _CALL_IDS if logged.get(key)), None)
+    result.is_error = logged.get("is_error") is True or logged.get("status") == "error"
+    return result
 
 
 def _media(block: dict[str, Any], kind: str) -> str | None:

@@ -14,7 +14,7 @@ from steelyard.core.conversation.messages import ROLES, add_block, read_message
 from steelyard.core.conversation.turns import Turn, UnknownShapeError
 from steelyard.core.literals import from_json
 
-_SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction")
+SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction")
 _ENVELOPES = ("response", "body", "result", "output", "message", "modelOutput")
 _MESSAGE_KEYS = {"content", "parts", "tool_calls", "function_call", "refusal", "type", "id", "name"}
 _CALL_KEYS = {*NAMES, *ARGUMENTS}
@@ -139,7 +139,7 @@ def _request(value: dict[str, Any]) -> list[Turn] | None:
     for key in ("messages", "contents", "conversations", "events"):
         listed = value.get(key)
         if isinstance(listed, list) and listed and whole_turns(listed[0]) is not None:
-            given = next((value[name] for name in _SYSTEM_KEYS if value.get(name)), None)
+            given = next((value[name] for name in SYSTEM_KEYS if value.get(name)), None)
             system = given if isinstance(given, dict) else {"content": given}
             return [read_message(system, "system")] * bool(given) + read_turns(listed)
     return None

@@ -2,23 +2,32 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 _MOST_KEYS_NAMED = 8
 
 
-class ToolCall(NamedTuple):
+@dataclass(slots=True)
+class ToolCall:
     name: str | None
     """None if the call has none, and so matches nothing."""
     arguments: Any
     """An object as a rule, but some agents give a tool plain text. None if they cannot be found."""
     omits_arguments: bool = False
+    id: Any = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.name}({json.dumps(self.arguments, ensure_ascii=False)})"
 
 
 BROKEN_CALL = ToolCall(None, None)
+
+
+class ToolResult(str):
+    """What a tool returned, with what the log says of it."""
+
+    call_id: Any = None
+    is_error = False
 
 
 @dataclass(slots=True)

@@ -1,11 +1,13 @@
 """A conversation as metrics need it: its parts by name, its calls, and its text for a judge."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
+from steelyard.core.conversation.calls import is_definition
 from steelyard.core.conversation.shapes import read_turns, whole_turns
 from steelyard.core.conversation.tags import calls_in_text
-from steelyard.core.conversation.turns import ToolCall, Turn, UnknownShapeError
+from steelyard.core.conversation.turns import ToolCall, ToolResult, Turn, UnknownShapeError
 
 TURNS = ("response", "prompt", "history")
 PARTS = (*TURNS, "context", "system", "before_response")
@@ -23,7 +25,7 @@ def conversation(value: Any) -> list[Turn] | None:
         return read_turns(value)
     try:
         is_typed = value and all(isinstance(item, dict) and "type" in item for item in value)
-        return read_turns(value) if is_typed else None
+        return read_turns(value) if is_typed and not all(map(is_definition, value)) else None
     except UnknownShapeError:
         return None
 
@@ -36,7 +38,7 @@ def part(turns: list[Turn], name: str) -> Any:
     if name == "system":
         return "\n\n".join(system) or None
     if name == "context":
-        results = [result for turn in turns for result in turn.results]
+        results = [str(result) for turn in turns for result in turn.results]
         return system + results if results else None
     asked = [index for index, turn in enumerate(turns) if turn.role == "user"]
     if not asked:
@@ -59,6 +61,24 @@ def transcript(turns: list[Turn]) -> str:
     )
 
 
+def agent_transcript(turns: list[Turn]) -> str:
+    """A transcript in which a result names its call, since parallel ones end in any order."""
+    calls: dict[str, ToolCall] = {}
+
+    def named(result: str) -> str:
+        if not isinstance(result, ToolResult):
+            return result
+        call = calls.get(str(result.call_id))
+        label = f"{'error' if result.is_error else 'result'}{f' of {call}' if call else ''}"
+        return f"[{label}] {result}" if call or result.is_error else result
+
+    plain = []
+    for turn in turns:
+        calls |= {str(call.id): call for call in turn.calls if call.id}
+        plain.append(replace(turn, source=None, results=list(map(named, turn.results))))
+    return transcript(plain)
+
+
 def shown(turn: Turn) -> str:
     """One turn for a judge, without its thinking."""
     source = turn.source
@@ -76,5 +96,5 @@ def _message(turn: Turn) -> dict[str, Any]:
     blocks: list[dict[str, Any]] = [{"type": "thinking", "thinking": t} for t in turn.thinking]
     blocks += [{"type": "text", "text": text} for text in turn.texts]
     blocks += [{"type": "tool_call", "name": c.name, "arguments": c.arguments} for c in turn.calls]
-    blocks += [{"type": "tool_result", "content": result} for result in turn.results]
+    blocks += [{"type": "tool_result", "content": str(result)} for result in turn.results]
     return {"role": turn.role, "content": blocks + [{"type": kind} for kind in turn.media]}

@@ -45,7 +45,7 @@ class Criteria(Checklist):
     @property
     def traits(self) -> Traits:
         about = "The points of the row's criteria that are met, over all positive points."
-        return Traits(about, ("response", "criteria"), ("history", "prompt"), scale=None)
+        return Traits(about, ("response", "criteria"), ("history", "prompt"), scale=None, highest=1)
 
     async def score(self, row: Row, ask: Ask) -> Score:
         texts, points = zip(*_with_points(row["criteria"]), strict=True)

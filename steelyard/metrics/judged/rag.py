@@ -41,6 +41,8 @@ CORRECTNESS = (
 
 
 class ClaimMetric(Checklist):
+    scores_no_passages = True
+
     async def claims_in(self, ask: Ask, texts: Mapping[str, str], field: str) -> list[str]:
         if is_missing(field, texts[field]):
             raise missing(field)
@@ -52,6 +54,8 @@ class ClaimMetric(Checklist):
         return found or [texts[field]] * (field == "reference")
 
     async def support(self, ask: Ask, context: str, listed: list[str]) -> list[Verdict]:
+        if not context.strip():
+            return [Verdict(claim, 0, "No passage was retrieved.") for claim in listed]
         if not self.is_local:
             return await self.verdicts(
                 ask, SUPPORT, {"context": context}, [("claim", own) for own in listed]
@@ -149,6 +153,7 @@ class AnswerCorrectness(ClaimMetric):
 
 class ContextPrecision(Checklist):
     INSTRUCTIONS = (USEFULNESS,)
+    scores_no_passages = True
 
     @property
     def traits(self) -> Traits:

@@ -10,7 +10,7 @@ from steelyard.core.errors import JobError, alternatives
 from steelyard.core.filters import as_float
 from steelyard.core.job import Dataset
 from steelyard.core.scores import RowError
-from steelyard.core.texts import turns_of
+from steelyard.core.texts import spells_list, turns_of
 from steelyard.core.values import Row, as_label, column_values, is_blank, plain_name
 from steelyard.datasets.registry import open_source
 from steelyard.metrics.agents import tool_calls
@@ -43,6 +43,8 @@ _NAMES = {field: (field, *others.split()) for field, others in _OTHER_NAMES.item
 _KNOWN_NAMES = frozenset(name for names in _NAMES.values() for name in names)
 _LABEL_NAMES = ("label", "gold_label", "class", "ラベル")
 _CLUSTER_NAMES = ("doc_id", "document_id", "conversation_id", "session_id")
+_TRIAL_NAMES = ("trial", "trial_id", "attempt", "repeat")
+_LIST_FIELDS = ("context", "reference")
 _WRAPPERS = ("text", "content")
 
 _ROWS_PROFILED = 2000
@@ -105,9 +107,21 @@ class ColumnProfile:
         named = (c for c in free if c != self.cluster and any(map(_is_word, self.filled(c))))
         return [column for column in named if len(self._groups(column)) > 1][:_MOST_SLICES]
 
+    def lists(self, mapping: Mapping[str, str]) -> list[str]:
+        """The columns whose cells all spell lists of texts or passages."""
+        columns = (mapping[name] for name in _LIST_FIELDS if mapping.get(name) in self._keys)
+        return [
+            column
+            for column in columns
+            if all(isinstance(own, str) and spells_list(own) for own in self.filled(column))
+            and not self.are_tool_calls(column)
+        ]
+
     @cached_property
     def cluster(self) -> str | None:
-        for column in self._named(_CLUSTER_NAMES):
+        # Without trials, a task is as likely to be a kind of task.
+        tasks = ("task_id", "task") if self._named(_TRIAL_NAMES) else ("task_id",)
+        for column in self._named((*_CLUSTER_NAMES, *tasks)):
             names = list(map(as_label, self.filled(column)))
             if 1 < len(set(names)) < len(names):
                 return column
@@ -169,7 +183,7 @@ def _paths(row: Row, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
         if (
             isinstance(value, list)
             and _holds_messages(value)
-            and plain_name(key) not in _KNOWN_NAMES
+            and plain_name(key) not in _KNOWN_NAMES - {"messages"}
         ):
             yield from ((*path, turn) for turn in TURNS)
 

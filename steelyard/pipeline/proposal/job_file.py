@@ -42,6 +42,8 @@ class Proposal:
                     f"{lacking:,} of the {len(values):,} rows looked at have no {field}. "
                     "They count as failed, against max_failure_rate."
                 )
+        if sentences[1:] and self.dataset.uris[1:]:
+            sentences.append("If these files hold parts of the same rows, use dataset.join.")
         return sentences
 
     def as_yaml(self) -> str:
@@ -63,6 +65,8 @@ class Proposal:
             yield f"  sheet: {_text(dataset.sheet)}"
         yield "  columns:  # field: column"
         yield from _block(dataset.columns, indent=4)
+        if lists := self.profile.lists(dataset.columns):
+            yield f"  lists: {_list(lists)}  # their cells spell lists"
         if dataset.slices:
             yield f"  slices: {_list(dataset.slices)}  # a summary for each of their values"
         if self.profile.cluster:
@@ -95,7 +99,7 @@ class Proposal:
 
     def _rest(self) -> Iterator[str]:
         first = self.active[0]
-        low, high = first.scale or _USUAL_LENGTHS
+        low, high = first.scale or (_USUAL_LENGTHS if first.direction == "lower" else (0, 1))
         limit = f"{'max' if first.direction == 'lower' else 'min'}: {(low + high) / 2:g}"
         yield "# gates:  # exit 4 if a mean is beyond its limit"
         yield f"#   - {{metric: {first.name}, {limit}}}"

@@ -8,7 +8,8 @@ import numpy as np
 
 from steelyard.core.notes import note
 from steelyard.metrics.base import Traits
-from steelyard.stats.breakdown import Group
+from steelyard.stats.breakdown import Group, Groups, Series
+from steelyard.stats.estimates import Sample
 from steelyard.stats.exact import Floats
 
 KINDS = ("pass_at", "pass_all")
@@ -26,6 +27,7 @@ def series(values: Floats, traits: Traits, repeats: int) -> dict[str, Floats]:
     found |= {
         f"{kind}_{k}": _chances(kind, k, trials, passes) for kind in KINDS for k in traits.pass_at
     }
+    found |= {f"rows_{k}": np.where(trials >= k, trials, np.nan) for k in traits.pass_at}
     # Each task's figure stands in its first row.
     gaps = np.full((len(by_task), repeats - 1), np.nan)
     return {name: np.column_stack([own, gaps]).ravel() for name, own in found.items()}
@@ -34,21 +36,20 @@ def series(values: Floats, traits: Traits, repeats: int) -> dict[str, Floats]:
 def summary(group: Group, name: str, ks: Sequence[int], may_note: bool) -> dict[str, Any]:
     clustered, repeated = group.sample((name, _PASSED)), group.sample((name, "tasks"))
     is_exact = clustered and clustered.clusters and group.has_exact_clusters((name, _PASSED))
-    found: dict[str, Any] = {kind: dict.fromkeys(map(str, ks)) for kind in KINDS}
-    for kind, k in ((kind, k) for kind in KINDS for k in ks):
-        tasks = counted = 0
+    keys = [*KINDS, *(f"{kind}_ci" for kind in KINDS), "pass_rows"]
+    found: dict[str, Any] = {key: {} for key in keys}
+    for k in ks:
         if clustered and is_exact:
-            chances = _chances(kind, k, clustered.clusters["n"], clustered.cluster_sums)
-            known = chances[~np.isnan(chances)].tolist()
-            tasks, counted = len(chances), len(known)
-            found[kind][str(k)] = math.fsum(known) / counted if counted else None
-        elif repeated:
-            own = group.sample((name, f"{kind}_{k}"))
-            tasks, counted, found[kind][str(k)] = (
-                repeated.count,
-                own.count if own else 0,
-                own and own.mean,
-            )
+            trials, passes = clustered.clusters["n"], clustered.cluster_sums
+            samples = [_sample(_chances(kind, k, trials, passes)) for kind in KINDS]
+            tasks, rows = len(trials), int(trials[trials >= k].sum())
+        else:
+            *samples, of_rows = (group.sample((name, f"{own}_{k}")) for own in (*KINDS, "rows"))
+            tasks, rows = repeated.count if repeated else 0, int(of_rows.total) if of_rows else 0
+        found["pass_rows"][str(k)], counted = rows, samples[0].count if samples[0] else 0
+        for kind, own in zip(KINDS, samples, strict=True):
+            found[kind][str(k)] = own and own.mean
+            found[f"{kind}_ci"][str(k)] = own and own.interval((0, 1))
         if may_note and counted < tasks:
             message = (
                 f"{tasks - counted:,} task(s) have fewer than {k} scored trials of '{name}', "
@@ -61,6 +62,12 @@ def summary(group: Group, name: str, ks: Sequence[int], may_note: bool) -> dict[
             f"pass_at of '{name}' takes up to 10,000 clusters, or any number of repeated rows.",
         )
     return found
+
+
+def _sample(chances: Floats) -> Sample | None:
+    tasks = Groups([""], np.zeros(len(chances), np.int64), None, 0)
+    tasks.add_mean((), Series(chances))
+    return tasks.breakdown.group("").sample(())
 
 
 def _chances(kind: str, k: int, trials: Any, passes: Any) -> Floats:

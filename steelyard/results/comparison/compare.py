@@ -1,4 +1,4 @@
-"""The comparison of two runs, as one JSON value. docs/results.md describes its keys."""
+"""The comparison of two runs, as one JSON value. docs/gates.md describes its keys."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -143,3 +143,9 @@ def _warnings(
         if own["recovered"]:
             rows = counted(own["recovered"], "row")
             yield f"{name}: the baseline failed on {rows} that the candidate scored."
+        for role, rival in (("candidate", "baseline"), ("baseline", "candidate")):
+            if skipped := own[f"skipped_by_{role}"]:
+                rows = counted(skipped, "row")
+                yield f"{name}: the {role} skipped {rows} that the {rival} scored."
+        if own["baseline"] is None and own["candidate"] is None:
+            yield f"{name}: no row has a score in both runs, so nothing was compared."

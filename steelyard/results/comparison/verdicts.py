@@ -26,7 +26,10 @@ _ROUNDING = 1e-12
 _FEWEST_FOR_A_CORPUS = 20
 """Of rows or clusters. With fewer, a corpus score jumps too much for the delta method."""
 ROW_COUNTS = ("both", "only_baseline", "only_candidate")
-METRIC_COUNTS = ("improved", "worsened", "only_baseline", "only_candidate", "lost", "recovered")
+METRIC_COUNTS = (
+    *("improved", "worsened", "only_baseline", "only_candidate", "lost", "recovered"),
+    *("skipped_by_candidate", "skipped_by_baseline"),
+)
 
 
 def paired_tests(
@@ -149,7 +152,8 @@ def _count(pairs: PairedRows, measures: Sequence[Measure], changes: ChangedRows)
         gains = _difference(oriented(new, own.direction), oriented(old, own.direction))
         if measure.value is None:
             changes.add(name, pairs, gains, lost)
-        marks = (gains > 0, gains < 0, only_old, only_new, lost, recovered)
+        skips = (only_old & in_new & ~lost, only_new & in_old & ~recovered)
+        marks = (gains > 0, gains < 0, only_old, only_new, lost, recovered, *skips)
         means = {
             "baseline": np.where(no_new, np.nan, old),
             "candidate": np.where(no_old, np.nan, new),

@@ -9,7 +9,7 @@ from steelyard.core.notes import note
 from steelyard.metrics.base import Direction
 from steelyard.results.aggregation.slicing import SliceKey
 from steelyard.results.aggregation.summary import Summary
-from steelyard.results.display import counted, shortened
+from steelyard.results.display import counted, percent, shortened
 from steelyard.results.gates import row_counts
 from steelyard.results.gates.checking import NEEDS_NAME, slice_of
 from steelyard.results.gates.statistic import Reading, Target, direction_of, read, targets
@@ -175,9 +175,22 @@ class _GateCheck(NamedTuple):
                 f"for a gate on {self.target}, so it says little. "
                 "A gate's `baseline` names another.",
             )
+        if where is None:
+            self._note_skipped(earlier)
         passed, loss, verdict = self._loss(value, before.value, direction)
         text = f"is {value:.6g} against {before.value:.6g} in {baseline.run_dir}: {verdict}"
         return outcome(passed, text, regression=loss)
+
+    def _note_skipped(self, earlier: StoredRun) -> None:
+        new, old = (
+            read(run.summary, self.target, "skip_rate").value or 0 for run in (self.run, earlier)
+        )
+        if new - old >= row_counts.MORE_SKIPPED:
+            note(
+                "more_skipped",
+                f"{self.target} skipped {percent(new)} of the rows, and {percent(old)} in its "
+                "baseline, which can hide a regression. A gate on skip_rate limits that.",
+            )
 
     def _loss(
         self, value: float, before: float, direction: Direction | None

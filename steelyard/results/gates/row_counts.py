@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from steelyard.core.job import Gate
 from steelyard.results.aggregation.slicing import SliceKey
+from steelyard.results.aggregation.trials import KINDS
 from steelyard.results.display import counted, percent
 from steelyard.results.gates.statistic import COUNTS_OF_ROWS, Reading, Target, read
 from steelyard.results.stored.run import StoredRun
@@ -14,6 +15,9 @@ LEAST_OF_BASELINE = 10
 LARGE_SLICE = 0.05
 """The share of the baseline's rows from which a slice that is gone fails its gate."""
 
+MORE_SKIPPED = 0.1
+"""The rise in the share of skipped rows from which a regression gate draws a note."""
+
 _LUCK = 0.001
 """A random sample that misses a slice shows it to be gone if luck does that less often."""
 
@@ -21,7 +25,8 @@ _LUCK = 0.001
 def too_few_scored(gate: Gate, reading: Reading) -> str | None:
     """Why a reading rests on too few of its own rows, if it does."""
     if reading.failed > reading.scored and gate.statistic not in COUNTS_OF_ROWS:
-        return f"{reading.failed:,} of its {counted(reading.covered, 'row')} failed: over half."
+        how = "failed" + " or are in tasks with too few trials" * gate.statistic.startswith(KINDS)
+        return f"{reading.failed:,} of its {counted(reading.covered, 'row')} {how}: over half."
     if reading.scored < (gate.min_rows or 0):
         return f"rests on {counted(reading.scored, 'row')}, and min_rows is {gate.min_rows:,}."
     return None

@@ -10,15 +10,15 @@ from steelyard.results.aggregation.summary import QUANTILES, other_means, other_
 from steelyard.results.aggregation.trials import KINDS
 from steelyard.stats.intervals import Interval
 
-COUNTS_OF_ROWS = ("scored", "generated", "failed", "failure_rate")
-"""The statistics that say how many rows failed, and so are true however many did."""
+COUNTS_OF_ROWS = ("scored", "generated", "failed", "failure_rate", "skipped", "skip_rate")
+"""The statistics that count rows, and so are true however many did."""
 
 _ENDS = ("low", "high")
 _USAGE = ("cost", "calls", "reused", "input_tokens", "output_tokens", "cached_tokens")
 _FIXED_DIRECTIONS: dict[str, Direction | None] = {
     **dict.fromkeys(("scored", "generated", "position_consistency"), "higher"),
     **dict.fromkeys(("failed", "failure_rate", "mean_distance", "baseline_win_rate"), "lower"),
-    **dict.fromkeys(("defects", "defect_rate", "filtered"), "lower"),
+    **dict.fromkeys(("defects", "defect_rate", "filtered", "skipped", "skip_rate"), "lower"),
     **dict.fromkeys(("std", "tie_rate", "reused", "cached_tokens"), None),
 }
 
@@ -78,7 +78,7 @@ def statistics(target: Target, traits: Mapping[str, Traits]) -> list[str]:
     intervals = ["ci"]
     if target.value is None and target.section == "metrics":
         own = traits[target.metric]
-        names += other_statistics(own)
+        names += ["skipped", "skip_rate", *other_statistics(own)]
         intervals += ["bounds"] * (own.scale is not None)
         intervals += [f"{name}_ci" for name in other_means(own)]
         intervals += {"corpus": ["corpus_ci"], "defect": ["defect_rate_bounds"]}.get(own.kind, [])
@@ -106,7 +106,15 @@ def read(
         return counts
     if statistic == "failure_rate":
         return counts._replace(value=counts.failed / counts.covered)
+    if statistic == "skip_rate":
+        skipped = own.get("skipped", 0)
+        return counts._replace(value=skipped / (skipped + counts.covered))
     ends, _, end = statistic.rpartition("_")
+    if ends in KINDS:
+        # It rests only on the tasks that have enough trials.
+        rows = own.get("pass_rows", {}).get(end, 0)
+        value, interval = (own.get(key, {}).get(end) for key in (ends, f"{ends}_ci"))
+        return Reading(value, interval, rows, counts.covered - rows)
     if end in _ENDS:
         return counts._replace(value=own[ends][_ENDS.index(end)] if own.get(ends) else None)
     interval = own.get("ci" if statistic in ("mean", "accuracy") else f"{statistic}_ci")
@@ -120,5 +128,4 @@ def _figures(summary: Mapping[str, Any], target: Target) -> dict[str, Any]:
         own = summary.get("generation", {}).get(target.metric.rpartition("/")[0] or RESPONSE)
         return {"scored": own["generated"], **own, **own["latency"]} if own else {}
     own = summary.get("metrics", {}).get(target.metric, {})
-    own = own | {f"{kind}_{k}": value for kind in KINDS for k, value in own.get(kind, {}).items()}
     return dict(own if target.value is None else own.get("values", {}).get(target.value, {}))

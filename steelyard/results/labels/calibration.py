@@ -1,4 +1,4 @@
-"""Metrics held against people's labels, as one JSON value. docs/results.md describes its keys."""
+"""Metrics held against people's labels, as one JSON value. docs/rows.md describes its keys."""
 
 import itertools
 import math
@@ -32,6 +32,7 @@ RANDOM_SAMPLE = (
     "the run's rows."
 )
 _FEW_LABELS = 50
+_FEW_TO_BE_A_COPY = 20
 _MOST_CATEGORIES = 21
 _MOST_COLUMNS_KEPT = 1000
 _UNLIKELY_Z = 3
@@ -185,6 +186,10 @@ def _calibrated(
             f"This run generated its responses afresh, so the labels in '{column}' may be about "
             "other responses. Label this run's own, with `steelyard label`."
         )
+    columns = zip(people, sample.labels.T, strict=False)
+    for (one, a), (other, b) in itertools.combinations(columns, 2):
+        if np.array_equal(a, b, equal_nan=True) and len(a) >= _FEW_TO_BE_A_COPY:
+            warnings.append(f"{one} and {other} have the same labels, but count as two people.")
     found = {
         "format": FORMAT,
         "run_dir": str(run.folder.root),

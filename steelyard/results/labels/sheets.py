@@ -23,7 +23,7 @@ from steelyard.results.stored.run import StoredRun
 from steelyard.storage.location import Location
 
 _LONGEST_CELL = 32_000  # Excel holds 32,767 characters.
-_LETTERS_COMPARED = 30
+_NUMBER_OR_DATE = re.compile(r"(?=.*\d)[ -~年月日¥]{1,24}")
 
 
 def write_sheet(run: StoredRun, sample: int, file: Location, seed: int) -> int:
@@ -154,9 +154,10 @@ def _check_rows(run: StoredRun, file: Location, responses: dict[str, str]) -> No
 
 
 def _differs(cell: str, row: Row, run: StoredRun) -> bool:
-    """By the first letters alone, which no spreadsheet reformats and every encoding holds."""
-    given, stored = (
-        re.sub(r"[^a-z\u3041-\u30fa]", "", normalized(text))[:_LETTERS_COMPARED]
-        for text in (cell, row_texts(run.record, row).get("response", cell))
-    )
-    return bool(given and stored) and not (given.startswith(stored) or stored.startswith(given))
+    """By what Excel keeps: it reformats numbers and dates, and makes ? of some letters."""
+    text = shortened(row_texts(run.record, row).get("response", cell), _LONGEST_CELL)
+    if _NUMBER_OR_DATE.fullmatch(normalized(text)):
+        return False
+    ignored = r"[^a-z0-9\u3041-\u30fa]" if cell.count("?") > text.count("?") else r"[\W_]"
+    given, stored = (re.sub(ignored, "", normalized(own)) for own in (cell, text))
+    return bool(given and stored) and given != stored

@@ -199,7 +199,7 @@ def _panel(name: str, metric: Summary, axis: Axis) -> Panel:
     others += [
         _figure(own, "mean")._replace(title=key) for key, own in metric.get("values", {}).items()
     ]
-    others += [Figure(title, value, None, True) for title, value in pass_rates(metric)]
+    others += [Figure(title, value, ends, True) for title, value, ends in pass_rates(metric)]
     drawn = bars(metric["distribution"], axis) if metric["distribution"] else []
     return Panel(
         name,

@@ -1,0 +1,144 @@
+"""Agents' conversations as logs and functions give them, and reliability over trials."""
+
+import pytest
+
+from tests.support.jobs import evaluate, notes, scores
+
+ASKED = {"role": "user", "content": "Refund 1 and 2."}
+ANSWER = {"role": "assistant", "content": "1 is refunded."}
+SCHEMA = {"type": "object", "properties": {"order": {"type": "integer"}}}
+CALLS = {"a": {"order": 1}, "b": {"order": 2}}
+PARALLEL = {
+    "openai": [
+        {
+            "role": "assistant",
+            "tool_calls": [
+                {"id": key, "function": {"name": "refund", "arguments": own}}
+                for key, own in CALLS.items()
+            ],
+        },
+        {"role": "tool", "tool_call_id": "b", "content": "denied", "status": "error"},
+        {"role": "tool", "tool_call_id": "a", "content": "done"},
+    ],
+    "anthropic": [
+        {
+            "role": "assistant",
+            "content": [
+                {"type": "tool_use", "id": key, "name": "refund", "input": own}
+                for key, own in CALLS.items()
+            ],
+        },
+        {
+            "role": "user",
+            "content": [
+                {"type": "tool_result", "tool_use_id": "b", "content": "denied", "is_error": True},
+                {"type": "tool_result", "tool_use_id": "a", "content": "done"},
+            ],
+        },
+    ],
+    "bedrock": [
+        {
+            "role": "assistant",
+            "content": [
+                {"toolUse": {"toolUseId": key, "name": "refund", "input": own}}
+                for key, own in CALLS.items()
+            ],
+        },
+        {
+            "role": "user",
+            "content": [
+                {
+                    "toolResult": {
+                        "toolUseId": "b",
+                        "content": [{"text": "denied"}],
+                        "status": "error",
+                    }
+                },
+                {"toolResult": {"toolUseId": "a", "content": [{"text": "done"}]}},
+            ],
+        },
+    ],
+}
+LOGGED = {
+    "messages": [ASKED, *PARALLEL["openai"], ANSWER],
+    "reference_trajectory": [{"name": "refund", "arguments": own} for own in CALLS.values()],
+    "reference": "No.",
+}
+
+
+@pytest.fixture
+def shown(server, tmp_path):
+    """What the judge of task_completion is sent for a row."""
+
+    def prompt(row):
+        server.answer = lambda call: 1
+        evaluate([row], tmp_path, ["task_completion"], judge=server.judge())
+        return server.calls[-1].prompt
+
+    return prompt
+
+
+@pytest.mark.parametrize("form", PARALLEL)
+def test_a_result_names_its_call_and_says_if_it_failed(shown, form):
+    prompt = shown({"messages": [ASKED, *PARALLEL[form], ANSWER]})
+    assert '[error of refund({"order": 2})] denied' in prompt
+    assert '[result of refund({"order": 1})] done' in prompt
+
+
+def test_a_tools_definition_is_no_call(shown):
+    tool = {"name": "refund", "description": "Pays an order back.", "parameters": SCHEMA}
+    prompt = shown({"messages": [ASKED, ANSWER], "tools": [{"type": "function", "function": tool}]})
+    assert ("Pays an order back." in prompt, "[calls" in prompt) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("system", "expected"),
+    [
+        ("Never over 50.", ["system: Never over 50."]),
+        ("上限は50円です。", ["system: 上限は50円です。"]),
+        ([{"type": "text", "text": "Never."}], ["system: Never."]),
+        ("model-4.1", []),
+    ],
+)
+def test_instructions_beside_the_messages_are_shown(shown, system, expected):
+    lines = shown({"system": system, "messages": [ASKED, ANSWER]}).splitlines()
+    assert [line for line in lines if line.startswith("system: ")] == expected
+
+
+def refusing_agent(prompt):
+    return {"messages": [ASKED, {"role": "assistant", "content": "No."}]}
+
+
+def only_answers(prompt):
+    return "No."
+
+
+@pytest.mark.parametrize("row", [LOGGED, {**LOGGED, "messages": None, "prompt": "Refund."}])
+def test_a_generated_conversation_gives_the_response_and_the_trajectory(tmp_path, row):
+    inside = {"name": "inside", "type": "f1", "columns": {"response": "messages.response"}}
+    metrics = ["trajectory_recall", "exact_match", inside]
+    result = evaluate([row], tmp_path, metrics, generate={"function": refusing_agent})
+    assert [own["mean"] for own in result.summary["metrics"].values()] == [0, 1, 1]
+    assert notes(result) == {}
+
+
+def test_a_stored_conversation_beside_a_generated_answer_draws_a_note(tmp_path):
+    generate = {"function": only_answers}
+    result = evaluate([LOGGED], tmp_path, ["trajectory_recall"], generate=generate)
+    assert (scores(result, "trajectory_recall"), [*notes(result)]) == ([1], ["stored_conversation"])
+
+
+def test_a_gate_on_trials_rests_only_on_the_tasks_that_have_enough(tmp_path):
+    rows = [{"task": task, "won": task == 0} for task in range(5) for _ in range(3 + (task == 0))]
+    metric = {"type": "column", "name": "won", "column": "won", "scale": [0, 1], "pass_at": [3, 4]}
+    gates = [{"metric": "won", "statistic": f"pass_all_{k}", "min": 0.1} for k in (3, 4)]
+    summary = evaluate(rows, tmp_path, [metric], cluster="task", gates=gates).summary
+    assert [(gate["value"], gate["passed"]) for gate in summary["gates"]] == [
+        (0.2, True),
+        (1, False),
+    ]
+    assert "12 of its 16 rows failed or are in tasks with too few" in summary["gates"][1]["message"]
+    # Wilson's interval for 1 of 5.
+    assert summary["metrics"]["won"]["pass_all_ci"]["3"] == pytest.approx(
+        [0.0362, 0.6245], abs=1e-4
+    )
