@@ -1,6 +1,7 @@
 """The wizard, the runs that it starts, and the library."""
 
 import json
+import shutil
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import steelyard
 from tests.support.browser import press, shown, tab_at, viewing, visit
 from tests.support.command import command, run_summary, start, wait_until, write_job
+from tests.support.data import write_jsonl
 from tests.support.judge_server import usual_answer
 from tests.view.prefix import TONE
 
@@ -130,3 +132,13 @@ def test_a_metric_is_copied_edited_tried_versioned_and_restored(page, prefix):
     assert page.locator(".prompt").first.text_content() == prompt
     visit(page, "/new?step=6&dataset=support.jsonl&metric=my_fluency")
     assert "my_fluency@3" in page.inner_text("#job")
+
+
+def test_a_folder_of_shards_is_one_dataset(page, prefix):
+    (prefix / "shards").mkdir()
+    for number in range(2):
+        write_jsonl(prefix / f"shards/{number}.jsonl", [{"response": f"shard {number}"}])
+    press(page, ".top a:text('New evaluation')").check("[name=dataset][value=shards]")
+    preview = press(page, NEXT).inner_text("#preview")
+    shutil.rmtree(prefix / "shards")
+    assert ("shard 0" in preview, "shard 1" in preview) == (True, True)

@@ -60,10 +60,6 @@ class CircuitBreaker:
         self._checking: asyncio.Task[None] | None = None
         self._error: Exception | None = None
 
-    @property
-    def is_checking(self) -> bool:
-        return self._checking is not None
-
     @contextlib.contextmanager
     def watching(self, harmless: Check) -> Iterator[None]:
         """Wraps one request's calls. `harmless` is the same request without the row's text."""

@@ -17,6 +17,7 @@ from steelyard.metrics.judged.safety import SEVERITIES
 from steelyard.pipeline.estimate import estimate
 from steelyard.pipeline.proposal.scenarios import SCENARIOS
 from steelyard.server.guards import read_body
+from steelyard.view.contents import UPLOADS
 from steelyard.view.draft import TRIAL_ROWS, Draft, planned
 from steelyard.view.rendering import Form, go_to, page, url
 from steelyard.view.site import TheSite
@@ -103,7 +104,7 @@ async def upload(request: Request, site: TheSite, name: str) -> Response:
         # By its content, so that no upload replaces the input of a run.
         stem, dot, suffix = name.partition(".")
         path = posixpath.join(
-            "uploads", f"{stem}-{hashlib.sha256(data).hexdigest()[:8]}{dot}{suffix}"
+            UPLOADS, f"{stem}-{hashlib.sha256(data).hexdigest()[:8]}{dot}{suffix}"
         )
         file = site.root.resolve(path, "upload")
         if not await asyncio.to_thread(file.exists):
