@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from steelyard.core.errors import JobError
+from steelyard.core.notes import note
 from steelyard.core.values import NO_VALUE, as_label, is_blank
 
 if TYPE_CHECKING:
@@ -19,6 +20,9 @@ _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator
 _ON_NUMBERS = _ORDERS | {"=": operator.eq, "!=": operator.ne}
 _OPERATOR = re.compile(r"!=|<=|>=|==|[=<>~]")
 _FULL_WIDTH_OPERATOR = re.compile("[\uff01\uff1c\uff1e]\uff1d|[\uff1c-\uff1e\uff5e]")
+_DATE = re.compile(
+    r"(\d{4})[-/.年](\d\d?)(?:[-/.月](\d\d?)日?|月)?(?: ?\(.\))?(?:[T ](\d\d?)(:.*))?"
+)
 _GROUPED_NUMBER = re.compile(r"[-+]?\d{1,3}(,\d{3})+(\.\d*)?")
 
 
@@ -55,11 +59,20 @@ class Filter(NamedTuple):
             is_number = type(cell) in (int, float) and cell == as_float(self.value)
             return as_label(cell) == self.value or (is_number and abs(cell) < 2**53)
         if self.operator in _ORDERS:
-            if (limit := as_float(self.value)) is None:
-                return bool(_ORDERS[self.operator](as_label(cell), self.value))
-            number = as_float(cell)
-            return number is not None and bool(_ORDERS[self.operator](number, limit))
+            return self._is_in_order(cell)
         return self.value in as_label(cell)
+
+    def _is_in_order(self, cell: Any) -> bool:
+        """Numbers compare with numbers, dates with dates, and other texts with texts."""
+        compare, number = _ORDERS[self.operator], as_float(cell)
+        if (limit := as_float(self.value)) is not None:
+            return number is not None and bool(compare(number, limit))
+        text, date, day = as_label(cell), _iso_date(as_label(cell)), _iso_date(self.value)
+        if number is None and bool(date) == bool(day):
+            return bool(compare(date or text, day or self.value))
+        message = f"The filter {self} does not hold for values of another kind, such as a date in "
+        note("filter_kind", f"{message}another order than year, month, day.", example=text[:80])
+        return False
 
     def holds_for_numbers(self, numbers: "NDArray[np.float64]") -> "NDArray[np.bool]":
         """As `holds`, for a whole column in which NaN is no value."""
@@ -70,6 +83,14 @@ class Filter(NamedTuple):
             return np.asarray(compare(numbers, limit))
         distinct, places = np.unique(numbers, return_inverse=True)
         return np.array([*map(self.holds, distinct.tolist())], bool)[places]
+
+
+def _iso_date(text: str) -> str | None:
+    """A date that starts with its year, as a text that sorts in order of time."""
+    if not (found := _DATE.fullmatch(unicodedata.normalize("NFKC", text).strip())):
+        return None
+    year, month, day, hour, rest = found.groups("")
+    return f"{year}-{month:0>2}-{day:0>2}" + f" {hour:0>2}{rest}" * bool(hour)
 
 
 def as_float(value: Any) -> float | None:

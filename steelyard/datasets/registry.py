@@ -1,7 +1,9 @@
 """Which source reads a dataset."""
 
+from steelyard.core.batch import REPEATED_ROW
 from steelyard.core.errors import JobError
 from steelyard.core.job import Dataset, Origin
+from steelyard.core.notes import note
 from steelyard.datasets.files import FileSource
 from steelyard.datasets.filtering import Filtered
 from steelyard.datasets.listing import list_files
@@ -15,6 +17,12 @@ from steelyard.storage.run_folder import RunFolder
 def open_source(dataset: Dataset) -> Source:
     """The source of a dataset whose URIs are absolute."""
     source = _source_at(dataset)
+    if isinstance(source, RunRows) and source.cluster and not dataset.cluster:
+        note(
+            "lost_cluster",
+            "The input's rows were not independent in their own run, so these intervals are too "
+            f"narrow. Add --cluster {source.cluster.replace(REPEATED_ROW, 'input_id')}.",
+        )
     if join := dataset.join:
         from steelyard.datasets.joining import Joined
 

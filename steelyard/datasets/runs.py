@@ -1,13 +1,14 @@
 """A finished run as input: its rows, with what it generated."""
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from steelyard.core import strict_json
-from steelyard.core.batch import BASELINE, RESPONSE
+from steelyard.core.batch import BASELINE, REPEATED_ROW, RESPONSE
 from steelyard.core.errors import JobError
 from steelyard.core.values import Row, as_label, spellings
 from steelyard.datasets.derived import Change, DerivedSource
@@ -25,7 +26,11 @@ class RunRows(DerivedSource):
 
     @property
     def change(self) -> Change:
-        return _as_input
+        return functools.partial(_as_input, has_repeats=self.cluster == REPEATED_ROW)
+
+    @property
+    def cluster(self) -> str | None:
+        return cast(str | None, read_json(self.run.record).get("cluster"))
 
     def preview(self, expected_columns: Collection[str]) -> Preview:
         stored = self.inner.preview(expected_columns)
@@ -35,8 +40,10 @@ class RunRows(DerivedSource):
         return self.derived(stored)
 
 
-def _as_input(block: Block) -> Block:
+def _as_input(block: Block, has_repeats: bool) -> Block:
     block.rows = [row and _input_row(row) for row in block.rows]
+    for row in filter(None, block.rows if has_repeats else ()):
+        row["input_id"] = row["id"].rpartition("#")[0]
     block.lines = list(map(strict_json.encode, block.rows))
     return block
 

@@ -23,6 +23,7 @@ from steelyard.models.providers import openai_batches as api
 from steelyard.models.providers.openai_chat import OpenAIProvider
 from steelyard.models.usage import BATCH_SHARE, UsageMeter, cost_of
 from steelyard.pipeline.graph_spec import GraphSpec
+from steelyard.pipeline.left_batches import take_over_batches
 from steelyard.pipeline.progress import ProgressListener
 from steelyard.pipeline.rehearsal import Asked, Rehearsal
 from steelyard.scoring.session import Session
@@ -43,6 +44,9 @@ class BatchesCancelledError(RunError):
 def buy_replies(spec: GraphSpec, listener: ProgressListener, cancel: bool = False) -> None:
     """Wait for the run's batches, and unless they are cancelled, submit what else is needed."""
     launch = Launch(spec.config.launch.work, spec.config.launch.shared)
+    shared = {_name(*own) for own in spec.finalizer.suite.clients if own[1] == "always"}
+    for message in () if cancel else take_over_batches(spec.finalizer.run, launch, shared):
+        listener.tell(message)
     session = Session.join(replace(spec.config, launch=launch, is_ahead=True))
     try:
         session.result(session.submit(lambda: _Buyer(spec, session, listener).buy(cancel)))

@@ -154,6 +154,7 @@ def _record(plan: Plan, earlier: RunRecord | None = None) -> RunRecord:
         population=_population(plan),
         new_baseline=bool(earlier and earlier.new_baseline),
         rules=plan.reader.rules,
+        where=sorted(dataset.where),
     )
 
 

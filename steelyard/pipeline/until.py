@@ -127,7 +127,9 @@ class _Rounds:
         assert until is not None
         summary: Summary = summarize(self._tally, self._suite.everything) | {"usage": {}}
         outcomes = apply_gates(self._job.gates, summary, self._run)
-        if _must_become_baseline(outcomes) and not look.can_be_baseline(outcomes):
+        # Otherwise only nights near the limit would be exact enough, and the baseline only fall.
+        is_gain = any(map(look.is_clearly_better, outcomes)) and all(o["passed"] for o in outcomes)
+        if (is_gain or _must_become_baseline(outcomes)) and not look.can_be_baseline(outcomes):
             return False
         if until.gates and (
             look.unmeasured_slices(outcomes) or not all(map(look.is_decided, outcomes))

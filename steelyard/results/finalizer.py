@@ -76,7 +76,11 @@ class Finalizer:
                 summary["sampling"] = self.earlier["sampling"]
                 # The retried rows have moved the estimates since the sample was held against them.
                 is_whole = summary["sampling"]["stopped_by"] == "all_rows"
-                summary["gates"] = [gate | {"decided": is_whole} for gate in summary["gates"]]
+                said = " Undecided since the retry, so judged on its estimate." * (not is_whole)
+                summary["gates"] = [
+                    gate | {"decided": is_whole, "message": gate["message"] + said}
+                    for gate in summary["gates"]
+                ]
             _note_new_baseline(StoredRun.of(run, summary))
             if versions := model_versions(statuses):
                 summary["model_versions"] = versions

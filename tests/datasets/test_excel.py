@@ -142,3 +142,12 @@ def test_a_label_sheet_goes_out_and_comes_back(tmp_path):
     book.save(sheet)
     done = command("calibrate", run, "--metric", "exact_match", "--labels-file", sheet, "--json")
     assert '"accuracy": 1.0' in done.stdout
+
+
+def test_a_heading_across_the_columns_is_no_row(tmp_path):
+    lines = [["response", "reference"], ["■返品"], ["a", "b"], ["■配送"], ["c", "d"]]
+    result = evaluate(
+        workbook(tmp_path, *lines, merged=["A2:B2", "A4:B4"]), tmp_path, ["exact_match"]
+    )
+    assert (result.summary["rows"], result.summary["metrics"]["exact_match"]["mean"]) == (2, 0)
+    assert [own["kind"] for own in result.summary["notes"]] == ["heading_rows"]

@@ -31,6 +31,19 @@ def outcome(kind, row, **options):
         ("Pages 3-5", 5, 1),
         ("So 9 - 11 = -$2", -2, 1),
         ("12345678901234567891", "12345678901234567890", 0),
+        ("30㎡", "25㎡", 0),
+        ("面積は25㎡です", 25, 1),
+        ("25 cm²", 25, 1),
+        ("1/3", "2/3", 0),
+        (r"\frac{1}{4}", "0.25", 1),
+        ("5 million", "5 billion", 0),
+        ("1.5 million", 1_500_000, 1),
+        ("答えは42です[1]。", 42, 1),
+        ("[7]", 7, 1),
+        ("18", "9 * 2 = 18", 1),
+        ("2026年4月5日", "2026年5月5日", "invalid_input"),
+        ("2026/4/5", "2026/5/5", "invalid_input"),
+        ("1時間30分", "2時間30分", "invalid_input"),
         ("No idea.", 3, 0),
         ("3", "three", "invalid_input"),
     ],
@@ -53,11 +66,28 @@ def test_numeric_match(response, reference, score):
         ("答えはウです", "ウ", 1),
         ("2番", 2, 1),
         ("A) one\nB) two", "A", 0),
+        ("正解はAではなくBです。", "B", 1),
+        ("The answer is not A, but B.", "B", 1),
+        ("正解: B\n不正解: A", "B", 1),
+        ("Correct answer: B\nIncorrect answer: A", "B", 1),
+        ("答えはAではありません。", "A", 0),
+        ("正解はAまたはBです", "A", 0),
+        ("答えは1つに絞れません", 1, 0),
+        ("Bが正しいです。Aは誤りです。", "B", 1),
+        ("Bが正解ではありません。", "B", 0),
+        ("Bを選びます", "B", 1),
+        ("The answer is (b).", "B", 1),
+        (r"\boxed{\text{C}}", "C", 1),
         ("B", "Kyoto", "invalid_input"),
     ],
 )
 def test_choice_match(response, reference, score):
     assert outcome("choice_match", {"response": response, "reference": reference}) == score
+
+
+def test_a_column_of_percentages():
+    scores = [outcome("column", {"s": "50.0%"}, column="s", scale=[0, top]) for top in (1, 100)]
+    assert scores == [0.5, 50]
 
 
 def test_contains():

@@ -142,3 +142,11 @@ def test_a_gate_on_trials_rests_only_on_the_tasks_that_have_enough(tmp_path):
     assert summary["metrics"]["won"]["pass_all_ci"]["3"] == pytest.approx(
         [0.0362, 0.6245], abs=1e-4
     )
+
+
+def test_scoring_repeated_trials_again_asks_for_their_cluster(tmp_path):
+    rows = [{"prompt": "?", "reference": own} for own in ("No.", "Yes.")]
+    first = evaluate(rows, tmp_path, ["f1"], generate={"function": only_answers, "repeats": 3})
+    assert "--cluster input_id" in notes(evaluate(first.run_dir, tmp_path, ["f1"]))["lost_cluster"]
+    again = evaluate(first.run_dir, tmp_path, ["f1"], cluster="input_id")
+    assert (again.summary["metrics"], notes(again)) == (first.summary["metrics"], {})

@@ -8,7 +8,10 @@ import pytest
 from steelyard import JobError, RunError
 from steelyard.models.providers import openai_batches
 from steelyard.pipeline import batching
+from steelyard.pipeline.left_batches import take_over_batches
+from steelyard.storage.launch import Launch
 from steelyard.storage.location import Location
+from steelyard.storage.run_folder import RunFolder
 from tests.support.batch_server import BatchServer
 from tests.support.command import command, start, wait_until, write_job
 from tests.support.data import write_jsonl
@@ -140,6 +143,27 @@ def test_ctrl_c_leaves_the_batch_and_cancelling_saves_its_work(server, tmp_path)
     command("run", job, "--cancel-batch")
     assert (len(server.billed), server.files) == (10, {})
     assert json.loads(command("plan", job, "--json").stdout)["calls"] == 10
+
+
+@pytest.mark.slow
+def test_a_later_run_takes_over_an_open_batch_unless_its_command_is_alive(server, tmp_path):
+    write_jsonl(tmp_path / "rows.jsonl", graded_rows(21))
+    job = write_job(tmp_path, dataset="rows.jsonl", metrics=[TONE], judge=server.judge(batch=True))
+    server.is_held = True
+    first = start("run", job, "--run-id=monday")
+    wait_until(lambda: list(tmp_path.glob("*/monday/_work/batches/*")) and server.batches)
+    monday = RunFolder(Location.parse(next(tmp_path.glob("*/monday"))))
+    tuesday, launch = RunFolder(monday.prefix / "copy"), Launch(monday.work, monday.prefix)
+    tuesday.record.write(monday.record.read())
+    clients = [order.client for order in openai_batches.stored_orders(monday.batches)]
+    assert "paid twice" in "".join(take_over_batches(tuesday, launch, clients))
+
+    first.kill()
+    first.communicate()
+    server.is_held = False
+    assert "Taking over 1 batch" in command("run", job, "--run-id=tuesday").stderr
+    command("run", job, "--run-id=monday")
+    assert len(server.paid) + len(server.billed) == 21
 
 
 def test_other_providers_are_refused(tmp_path):

@@ -280,3 +280,13 @@ def test_rows_that_are_newly_skipped_cannot_hide(tmp_path):
     assert compare_runs(healthy.run_dir, outage.run_dir)["warnings"] == [
         "f1: the candidate skipped 4 rows that the baseline scored."
     ]
+
+
+def test_a_run_of_some_rows_does_not_displace_the_baseline_of_all(tmp_path):
+    rows = [{"topic": own, "response": own, "reference": "a"} for own in "aabb"]
+    gates = [{"metric": "exact_match", "max_regression": 0.1}]
+    whole, _, again = (
+        evaluate(rows, tmp_path, ["exact_match"], name="night", gates=gates, where=where)
+        for where in ([], ["topic=a"], [])
+    )
+    assert (again.exit_code, again.summary["gates"][0]["baseline"]) == (0, whole.run_dir)

@@ -94,6 +94,17 @@ def test_a_nightly_job_holds_samples_against_a_sample(tmp_path):
     assert not notes(nights[1])
 
 
+def test_a_clear_gain_becomes_the_baseline_and_is_then_protected(tmp_path):
+    def night(percent):
+        rows = [{"won": n % 100 < percent} for n in range(2000)]
+        metric = {"type": "column", "column": "won", "scale": [0, 1]}
+        gates = [{"metric": "column", "max_regression": 0.1}]
+        return evaluate(rows, tmp_path, [metric], gates=gates, name="n", **DECIDE)
+
+    _, gain, collapse = map(night, (70, 95, 72))
+    assert (collapse.exit_code, collapse.summary["gates"][0]["baseline"]) == (4, gain.run_dir)
+
+
 def test_a_gate_on_rows_that_mostly_fail_is_decided_against(run):
     rows = [row if row["id"] % 4 == 0 else {"id": row["id"]} for row in sorted_rows(4000)]
     summary = run(rows, {"min": 1}, max_failure_rate=1, **DECIDE).summary

@@ -105,11 +105,22 @@ def _records(sheet: Any, file: InputFile) -> Records:
         covering += [
             (own, cells[own.left - 1]) for own in ranges.get(number, ()) if own.left <= len(cells)
         ]
+        if has_values and _is_heading(cells, ranges.get(number, ())):
+            message = (
+                "A sheet has rows with one merged cell alone, which were left out as headings."
+            )
+            note("heading_rows", message, example="".join(cells)[:80])
+            continue
         for own, text in covering if has_values else ():
             for column in range(own.left - 1, min(own.right, len(cells))):
                 cells[column] = text
         if has_values:
             yield number, cells
+
+
+def _is_heading(cells: list[str], starting: Collection[_Merged]) -> bool:
+    filled = [column for column, text in enumerate(cells, 1) if text.strip()]
+    return any(own.right > own.left and filled == [own.left] for own in starting)
 
 
 def _merged_ranges(sheet: Any, file: InputFile) -> dict[int, list[_Merged]]:

@@ -221,6 +221,17 @@ class Look:
             for own in regressions
         )
 
+    def is_clearly_better(self, outcome: Outcome) -> bool:
+        """Whether all rows would beat the job's baseline."""
+        target, mean = self._target(outcome), self._mean(outcome)
+        if not (target and mean and "regression" in outcome) or outcome.get("pinned"):
+            return False
+        is_floor, (low, high) = self._limits(outcome, target)
+        allowed = outcome["max_regression"]
+        if is_floor:
+            return mean.is_above(high + allowed, self._evidence)
+        return mean.is_below(low - allowed, self._evidence)
+
     def described(self, outcome: Outcome) -> Outcome:
         """The outcome with `decided`, and the interval that holds under repeated looks."""
         decided = self.is_decided(outcome)

@@ -64,9 +64,21 @@ class JobHistory:
 
         Failing that, the latest that passed the most similar gate. A run with no regression gate
         on the metric serves only as the job's first baseline, until a run passes against it.
+        Runs that chose their rows by the same `where` come first.
         """
+
+        def serving() -> Iterator[StoredRun]:
+            return filter(_may_serve, self._comparable(gate.metric, like))
+
+        same_rows = (run for run in serving() if run.record.where == like.record.where)
+        found = self._best_of(same_rows, gate, like)
+        return found if found and _likeness(found, gate) else self._best_of(serving(), gate, like)
+
+    def _best_of(
+        self, runs: Iterable[StoredRun], gate: GateKey, like: StoredRun
+    ) -> StoredRun | None:
         alike: dict[int, list[StoredRun]] = {}
-        for run in filter(_may_serve, self._comparable(gate.metric, like)):
+        for run in runs:
             likeness = _likeness(run, gate)
             alike.setdefault(likeness, []).append(run)
             if likeness == _SAME_GATE or (likeness and run.record.new_baseline):
@@ -105,11 +117,13 @@ def next_baselines(prefix: Location) -> set[str]:
     runs, found = past_runs(prefix), []
     for name in {run.record.name for run in runs} - {None}:
         history = JobHistory(partial(list, [run for run in runs if run.record.name == name]))
-        asked: dict[tuple[GateKey, str | None], StoredRun] = {}
+        asked: dict[tuple[GateKey, str | None, bool], StoredRun] = {}
         for run in history:
             for gate in _gates_of(run):
-                asked.setdefault((gate, _settings(run, _metric_of(gate.metric, run))), run)
-        found += [history.baseline(gate, like) for (gate, _), like in asked.items()]
+                settings = _settings(run, _metric_of(gate.metric, run))
+                # A filter may change every night, so only whether there is one counts here.
+                asked.setdefault((gate, settings, bool(run.record.where)), run)
+        found += [history.baseline(gate, like) for (gate, *_), like in asked.items()]
         # For a gate that the job has not had yet.
         found.append(history.last_passed())
     return {run.folder.id for run in found if run}

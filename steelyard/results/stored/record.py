@@ -60,6 +60,7 @@ class RunRecord:
     new_baseline: bool = False
     """Whether the run was given `--new-baseline`."""
     rules: FieldRules = field(default_factory=FieldRules)
+    where: list[str] = field(default_factory=list)
 
     def save(self, run: RunFolder) -> None:
         write_json(run.record, msgspec.to_builtins(self))
