@@ -30,7 +30,8 @@ class ModelClient:
         self._model, self._endpoint, self._cache = model, endpoint, cache
         self._model_key, self._kind = model_key(model), provider_of(model)
         self._verdict_limit = OutputLimit(
-            model.max_output_tokens or self._kind.first_output_limit, may_guess=self._kind.is_hosted
+            model.max_output_tokens or self._kind.first_output_limit,
+            may_guess=self._kind.is_hosted and not model.max_output_tokens,
         )
         self._response_limit = OutputLimit(model.max_output_tokens, may_guess=False)
         self._in_progress: dict[bytes, asyncio.Future[Reply | Failure]] = {}

@@ -51,13 +51,15 @@ def pass_fail_p_value(rose: int, fell: int) -> float:
     return min(2 * float(betainc(more, fewer + 1, 0.5)), 1.0) if more else 1.0
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
+def holm(p_values: Sequence[float], weights: Sequence[float] | None = None) -> list[float]:
     """Holm's adjusted p-values.
 
     Corrected so that the chance of any false alarm among them is what one test's would be.
+    `weights` are the tests' shares of that chance.
     """
-    given = np.array(p_values, np.float64)
+    shares = np.ones(len(p_values)) if weights is None else np.array(weights, np.float64)
+    given = np.array(p_values, np.float64) / shares
     order = given.argsort()
     corrected = np.empty(len(given))
-    corrected[order] = np.maximum.accumulate(given[order] * np.arange(len(given), 0, -1))
+    corrected[order] = np.maximum.accumulate(given[order] * shares[order][::-1].cumsum()[::-1])
     return [min(float(p_value), 1.0) for p_value in corrected]

@@ -290,3 +290,29 @@ def test_a_run_of_some_rows_does_not_displace_the_baseline_of_all(tmp_path):
         for where in ([], ["topic=a"], [])
     )
     assert (again.exit_code, again.summary["gates"][0]["baseline"]) == (0, whole.run_dir)
+
+
+def test_a_new_slice_fails_its_gate_once(tmp_path):
+    def night(topics):
+        rows = [{"topic": own, "response": "a", "reference": "a"} for own in topics]
+        gates = [{"metric": "exact_match", "slice": "topic", "max_regression": 0}]
+        return evaluate(rows, tmp_path, ["exact_match"], name="n", gates=gates, slices=["topic"])
+
+    assert [night(own).exit_code for own in ("a", "a", "ab", "ab")] == [4, 0, 4, 0]
+
+
+def test_corpus_tests_take_no_evidence_from_other_metrics(tmp_path):
+    def run(ruined):
+        text = "the cat sat on mat {}"
+        rows = [
+            {
+                "id": n,
+                "response": "no" if n < ruined else text.format(n),
+                "reference": text.format(n),
+            }
+            for n in range(30)
+        ]
+        return evaluate(rows, tmp_path, ["exact_match", "bleu", "chrf"]).run_dir
+
+    test = compare_runs(run(0), run(7))["metrics"]["exact_match"]
+    assert (test["verdict"], test["p_value"]) == ("worse", pytest.approx(3 * 2 / 2**7))

@@ -1,5 +1,6 @@
 """What the first rows of a dataset say about its columns."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self
@@ -134,8 +135,11 @@ class ColumnProfile:
         return 2 * sum(label in labels for label in given) > len(given)
 
     def are_numbers(self, column: str) -> bool:
+        """A leading zero marks a code."""
         values = self.filled(column)
-        return bool(values) and all(as_float(value) is not None for value in values)
+        return bool(values) and all(
+            as_float(value) is not None and not re.match(r"0\d", str(value)) for value in values
+        )
 
     def use_tools(self, column: str) -> bool:
         """Whether a column holds conversations in which tools were called."""

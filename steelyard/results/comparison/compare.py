@@ -134,6 +134,9 @@ def _warnings(
             yield f"Left out: {counted(rows, 'row')} that only the {role} has."
         if not chosen and (alone := [name for name in side.names if name not in other.names]):
             yield f"Left out: {', '.join(alone)}, which only the {role} measured."
+    old, new = (side.run.record.steelyard_version for side in (before, after))
+    if old != new and any(side.run.summary.get("notes") for side in (before, after)):
+        yield f"Steelyard {old} and {new} may read the same row differently. See the runs' notes."
     yield from version_changes(*(s.run.summary.get("model_versions", {}) for s in (before, after)))
     for name, own in found["metrics"].items():
         if own["lost"]:

@@ -224,18 +224,24 @@ def _pass_fail(counts: Mapping[str, int], pairs: int, traits: Traits) -> tuple[I
     return ends, paired.pass_fail_p_value(rose, fell)
 
 
+def _is_tested(test: Comparison) -> bool:
+    return test.get("uncorrected_p_value") is not None
+
+
 def _correct_for_multiple_tests(families: list[list[Comparison]]) -> list[Comparison]:
     """Correct the p-values, and keep only the verdicts that they bear out. Gives those tested.
 
     The overall tests and the slices' share the risk of a false alarm equally, so that a thousand
     slices do not drown the main question.
     """
-    tested = [
-        [own for own in tests if own["uncorrected_p_value"] is not None] for tests in families
-    ]
+    tested = [list(filter(_is_tested, tests)) for tests in families]
     shares = sum(map(bool, tested))
     for tests in tested:
-        p_values = paired.holm([own["uncorrected_p_value"] for own in tests])
+        # A metric's mean and its corpus score ask one question, so they split one share.
+        twins = [(own, own["corpus"]) for own in tests if _is_tested(own.get("corpus", {}))]
+        halves = {id(own) for pair in twins for own in pair}
+        weights = [0.5 if id(own) in halves else 1 for own in tests]
+        p_values = paired.holm([own["uncorrected_p_value"] for own in tests], weights)
         for own, p_value in zip(tests, p_values, strict=True):
             own["p_value"] = min(p_value * shares, 1.0)
     for own in (own for tests in families for own in tests):

@@ -161,7 +161,8 @@ class _GateCheck(NamedTuple):
         if self._is_reset:
             return outcome(True, f"is {value:.6g}, the new baseline.", new_baseline=True)
         if not earlier or before.value is None or self._has_other_settings(earlier):
-            first = baseline.is_first and not self.run.record.partial
+            is_new = baseline.is_first or bool(earlier and self._is_new_slice(earlier, where))
+            first = is_new and not self.run.record.partial
             cure = "A run that fails only for this becomes the baseline." if first else self._cure
             problem = self._why_not(earlier) if earlier else baseline.problem
             return outcome(False, f"has no baseline. {problem} {cure}", first=first)
@@ -180,6 +181,12 @@ class _GateCheck(NamedTuple):
         passed, loss, verdict = self._loss(value, before.value, direction)
         text = f"is {value:.6g} against {before.value:.6g} in {baseline.run_dir}: {verdict}"
         return outcome(passed, text, regression=loss)
+
+    def _is_new_slice(self, earlier: StoredRun, where: SliceKey | None) -> bool:
+        """Whether the job's own baseline was sliced by this column, and lacked this value."""
+        if where is None or self.gate.baseline or self._has_other_settings(earlier):
+            return False
+        return where[0] in earlier.record.slices and not earlier.scored_rows(where)
 
     def _note_skipped(self, earlier: StoredRun) -> None:
         new, old = (
