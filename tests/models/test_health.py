@@ -60,6 +60,11 @@ def test_the_output_limit_that_thinking_needs_is_remembered(simulation, seconds)
     assert not simulation.failures
 
 
+def test_a_limit_that_the_job_sets_is_not_raised_on_a_guess(simulation):
+    simulation.model.latency = 30
+    assert {call.limit for call in simulation.run(50, max_output_tokens=200).calls} == {200}
+
+
 @pytest.mark.parametrize("workers", [1, 4])
 def test_workers_keep_one_budget_and_pay_for_filtered_replies(simulation, workers):
     billed = replace(GOOD, failure=FAULTS["filtered"].failure)
