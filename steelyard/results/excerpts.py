@@ -4,10 +4,12 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from steelyard.core.batch import RESPONSE
+from steelyard.core.batch import BASELINE, BASELINE_PROMPT, RESPONSE
+from steelyard.core.generated import holds, with_outputs
 from steelyard.core.notes import Notes
+from steelyard.core.paths import follow
 from steelyard.core.texts import for_reader
-from steelyard.core.values import Row, column_values
+from steelyard.core.values import Row, column_values, is_blank
 from steelyard.results.display import shortened
 from steelyard.results.stored.record import RunRecord
 
@@ -20,13 +22,18 @@ def field_values(record: RunRecord, metric: str | None, row: Row) -> Row:
     described = record.metrics[metric] if metric else None
     generated = row.get("generated") or {}
     generated = generated | (generated.get(described.variant if described else None) or {})
-    given, found = row["input"] or {}, {}
+    generated, given, found = with_outputs(generated, record.columns), row["input"] or {}, {}
     needed = described.traits.fields if described and described.type != "column" else ()
     optional = described.traits.fields_read if described and described.type != "column" else ()
+    is_pair = BASELINE in generated and BASELINE in optional
     for field in dict.fromkeys(("prompt", "source", *optional, RESPONSE)):
         name = described.columns.get(field, field) if described else field
         [read] = column_values([given], record.columns.get(name, name), given)
-        if (value := generated.get(name, read)) is not None:
+        value = follow(generated, name.split(".")) if holds(generated, name) else read
+        # As the judge was, a reader of a pair is shown a prompt that favours neither side.
+        if is_pair and name == "prompt" and generated.get(BASELINE_PROMPT) != value:
+            value = value if is_blank(read) else read
+        if value is not None:
             found[field] = value
     # One column may serve two fields, as a source does that is also the context.
     shown = [value for field, value in found.items() if field in (*needed, RESPONSE)]
@@ -56,6 +63,8 @@ def row_values(record: RunRecord, row: Row) -> Row:
             name = f"{variant}/{field}" if field in made else field
             if found.setdefault(name, value) != value and value not in found.values():
                 found[f"{field} ({metric})"] = value
+    if found.get("predicted_trajectory", ...) == found.get("messages"):
+        del found["predicted_trajectory"]
     return found
 
 

@@ -4,11 +4,13 @@ The answers are an address's query, so every step has a link and Back works. Onl
 here reaches a job: no function, no model but the app's own, and no path outside the prefix.
 """
 
+import math
 from functools import cached_property
 from typing import Any
 
 from starlette.datastructures import QueryParams
 
+from steelyard.core import template
 from steelyard.core.batch import RESPONSE
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.filters import as_float
@@ -106,6 +108,7 @@ class Draft:
         }
         settings: dict[str, Any] = {"columns": columns, "slices": self.answers.getlist("slice")}
         settings |= {"cluster": self.get("cluster"), "limit": TRIAL_ROWS * is_trial}
+        settings["id"] = self.get("id")
         settings["lists"] = self.profile.lists({name: self.column(name) for name in self.fields})
         job = {
             "name": self.get("name"),
@@ -116,6 +119,12 @@ class Draft:
         }
         is_judged = any(own.needs_judge for own in self.metrics)
         return completed(self.site, job, self.get("judge") if is_judged else None)
+
+    def check_template(self) -> None:
+        for name in template.variables(self.get("template")) if self.generates else ():
+            if name not in self.guessed and not self.profile.filled(name):
+                listed = alternatives(name, self.profile.columns, "columns")
+                raise JobError(f"The prompt has {{{name}}}, which is no column. {listed}")
 
     def _generation(self) -> dict[str, Any]:
         judge = self.site.judge(self.get("model"))
@@ -140,6 +149,9 @@ class Draft:
             for end, text in limits.items():
                 if text and as_float(text) is None:
                     raise JobError(f"The gate on {metric.name} needs a number, not '{text}'.")
+                low, high = metric.scale or (-math.inf, math.inf)
+                if text and not low <= (as_float(text) or 0) <= high:
+                    raise JobError(f"The gate on {metric.name} must be from {low:g} to {high:g}.")
                 gates += [{"metric": metric.name, end: as_float(text)}] * bool(text)
         return gates
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from steelyard.results.excerpts import field_values
+from steelyard.results.stored.run import StoredRun
 from tests.support.jobs import evaluate, notes, scores
 
 ASKED = {"role": "user", "content": "Refund 1 and 2."}
@@ -150,3 +152,24 @@ def test_scoring_repeated_trials_again_asks_for_their_cluster(tmp_path):
     assert "--cluster input_id" in notes(evaluate(first.run_dir, tmp_path, ["f1"]))["lost_cluster"]
     again = evaluate(first.run_dir, tmp_path, ["f1"], cluster="input_id")
     assert (again.summary["metrics"], notes(again)) == (first.summary["metrics"], {})
+
+
+def test_a_reader_is_shown_what_was_scored(server, tmp_path):
+    def shown(result, metric):
+        return field_values(StoredRun.open(result.run_dir).record, metric, next(result.rows()))
+
+    result = evaluate(
+        [LOGGED], tmp_path, ["trajectory_recall"], generate={"function": refusing_agent}
+    )
+    assert (
+        shown(result, "trajectory_recall")["predicted_trajectory"] == refusing_agent("")["messages"]
+    )
+
+    sides = {
+        "generate": {"function": only_answers, "prompt_template": "Be brief. {prompt}"},
+        "baseline": {"function": only_answers},
+    }
+    result = evaluate(
+        [{"prompt": "Why?"}], tmp_path, ["pairwise_coherence"], judge=server.judge(), **sides
+    )
+    assert shown(result, "pairwise_coherence")["prompt"] == "Why?"

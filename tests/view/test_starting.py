@@ -142,3 +142,20 @@ def test_a_folder_of_shards_is_one_dataset(page, prefix):
     preview = press(page, NEXT).inner_text("#preview")
     shutil.rmtree(prefix / "shards")
     assert ("shard 0" in preview, "shard 1" in preview) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("answers", "message"),
+    [
+        ("step=6&metric=f1&gate.f1.min=80", "must be from 0 to 1"),
+        ("step=3&task=generate&template={質問}", "{質問}, which is no column"),
+    ],
+)
+def test_the_wizard_refuses_what_could_never_work(page, answers, message):
+    visit(page, f"/new?dataset=support.jsonl&{answers}")
+    assert message in page.inner_text("[role=alert]:visible")
+
+
+def test_the_wizard_can_name_the_id_column(page):
+    visit(page, "/new?step=6&dataset=support.jsonl&metric=f1&id=topic")
+    assert "id: topic" in page.inner_text("#job")

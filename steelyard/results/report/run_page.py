@@ -123,7 +123,7 @@ def overview(run: StoredRun, limits: PageLimits) -> dict[str, Any]:
         "record": run.record,
         "summary": summary,
         "title": findings.status_title(summary),
-        "reason": _reason(summary),
+        "reason": _reason(summary, run.record.partial),
         "sampled": findings.sampling_line(summary),
         "gates": gates,
         "cards": cards,
@@ -144,10 +144,10 @@ def overview(run: StoredRun, limits: PageLimits) -> dict[str, Any]:
     }
 
 
-def _reason(summary: Summary) -> str:
+def _reason(summary: Summary, is_trial: bool) -> str:
     gates = summary.get("gates", [])
     failed = sum(not gate["passed"] for gate in gates)
-    words = "The job sets no gates."
+    words = "This trial of some rows has no gates." if is_trial else "The job sets no gates."
     if gates:
         count, verb = (failed, "failed") if failed else (len(gates), "passed")
         words = f"{count:,} of {counted(len(gates), 'gate')} {verb}."

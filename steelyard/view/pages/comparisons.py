@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from steelyard.core.errors import JobError
 from steelyard.results.comparison.compare import compare_runs
+from steelyard.results.comparison.pairing import ComparedRun
 from steelyard.results.comparison.ranking import rank
 from steelyard.results.display import without_variant
 from steelyard.results.findings import ranking_grid
@@ -42,7 +43,7 @@ def compare(
         before, after = (str(side.stored.folder.root) for side in sides)
         found = site.tasks.result(
             ("compare", *sides, pair, unpaired),
-            lambda: compare_runs(before, after, variants=pair, unpaired=unpaired),
+            lambda: _compared(before, after, pair, unpaired),
         )
         content |= comparison_content(found, LIMITS)
     except JobError as error:
@@ -77,11 +78,24 @@ def ranking(
             content |= {"ranking": found, "grid": ranking_grid(found), "marks": marks, "axis": axis}
         except JobError as error:
             content["problem"] = str(error)
-    columns = [name for name, (section, _) in sides[0].index.columns.items() if section == "input"]
+    columns = [
+        name for name, (section, _) in sides[0].index.columns.items() if section in ("id", "input")
+    ]
     content |= {"runs": run, "metrics": metrics, "metric": metric, "by": by, "on": on}
     return page(
         request, "rank.html", 400 if content["problem"] else 200, columns=columns, **content
     )
+
+
+def _compared(before: str, after: str, variants: Any, unpaired: bool) -> dict[str, Any]:
+    """On the metrics that were measured alike, since a page has no --metric to choose them by."""
+    old, new = map(ComparedRun.open, (before, after), variants or (None, None))
+    shared = [name for name in new.names if name in old.names]
+    alike = [n for n in shared if new.run.is_comparable(new.names[n], old.run, old.names[n])]
+    others = [name for name in shared if name not in alike]
+    found = compare_runs(before, after, alike if others else (), (), variants, unpaired)
+    found["warnings"] += [f"Left out: {name}, which was measured in two ways." for name in others]
+    return found
 
 
 def _variants(run: OpenRun) -> list[str]:

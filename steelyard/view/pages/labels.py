@@ -26,6 +26,7 @@ router = APIRouter()
 
 _LONGEST_NAME = 60
 _MOST_CHOICES = 10
+_HOME_ROW = "asdfghjkl;"
 
 Position = Annotated[int | None, Query(ge=0)]
 
@@ -149,8 +150,10 @@ def _row(site: Site, run: OpenRun, at: int) -> Row | None:
 def _choices(traits: Traits) -> list[tuple[str, str, str]]:
     """Each with its key, its words and the label that is kept. A wide scale has none."""
     low, high = traits.scale or (0, 0)
-    if low % 1 or high % 1 or not 0 < high - low < _MOST_CHOICES or low < 0:
+    if low % 1 or high % 1 or not 0 < high - low < _MOST_CHOICES:
         return []
     points = [str(point) for point in range(int(low), int(high) + 1)]
+    if low < 0:
+        return list(zip(_HOME_ROW, points, points, strict=False))
     words = ["No", "Yes"] if points == ["0", "1"] else [""] * len(points)
     return [(point[-1], own, point) for point, own in zip(points, words, strict=True)]

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from steelyard.core.errors import JobError
-from steelyard.results.display import headline
+from steelyard.results.display import STATISTIC_TITLES, headline
 from steelyard.results.findings import status_title
 from steelyard.results.gates.statistic import targets
 from steelyard.results.report.run_page import overview
 from steelyard.results.stored.history import run_entries
+from steelyard.results.stored.record import RunRecord
 from steelyard.storage.location import in_parallel
 from steelyard.view import activity
 from steelyard.view.rendering import LIMITS, Form, go_to, page, url
@@ -54,6 +55,11 @@ def all_runs(
         trends=list(trends([own for own in whole if own[0]["job"] == charted])),
         entries=shown,
         metrics=[name for name, _ in metrics.most_common(_MOST_METRICS)],
+        statistics={
+            name: "" if (key := headline(own)) == "mean" else f" ({STATISTIC_TITLES[key]})"
+            for entry in shown
+            for name, own in entry["metrics"].items()
+        },
         activities=dict(zip(unfinished, doing, strict=True)),
         start=start,
         step=RUNS_ON_A_PAGE,
@@ -71,6 +77,7 @@ def one_run(request: Request, site: TheSite, run: str) -> Response:
             request,
             "unfinished.html",
             run=run,
+            name=folder.record.exists() and RunRecord.load(folder).name,
             activity=activity.activity_of(site, run),
             command=is_ours and site.launcher.command(run),
         )

@@ -31,7 +31,7 @@ STEPS = {
     "Responses": ("task", "model", "template", "system"),
     "Metrics": ("scenario", "metric", "option", "judge"),
     "Columns": ("column",),
-    "Slices and gates": ("name", "slice", "cluster", "gate", "threshold"),
+    "Slices and gates": ("name", "id", "slice", "cluster", "gate", "threshold"),
     "Review": (),
 }
 """Each with the answers that it asks for."""
@@ -72,6 +72,8 @@ def _content(draft: Draft, step: int) -> dict[str, Any]:
     """What a step shows. It raises if an earlier answer will not do."""
     if step == 1:
         return {"datasets": draft.site.contents().datasets, "most": MOST_UPLOADED_BYTES}
+    if step > 2:
+        draft.check_template()
     if step <= 3:
         return {"profile": draft.profile, "scenarios": SCENARIOS, "scenario": draft.scenario}
     content = {"profile": draft.profile, "fields": draft.fields, "severities": SEVERITIES}
