@@ -1,6 +1,7 @@
 """A batch by fields, as a metric sees it."""
 
 import operator
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -27,6 +28,9 @@ from steelyard.core.values import NEVER_BLANK, Row, is_blank, missing, plain_nam
 T = TypeVar("T")
 
 _ANSWERS = (RESPONSE, BASELINE, "reference")
+_NO_ANSWER = re.compile(
+    r'\{\s*"error"\s*:\s*\{|(?:ChatCompletion\w*|AIMessage)\(\w+=|content=.*additional_kwargs='
+)
 
 
 class Texts(NamedTuple):
@@ -205,6 +209,9 @@ class Inputs:
                 "does. To score its answer, map the path to that, or use another tokenizer.",
                 rows=[index],
             )
+        if isinstance(value, str) and _NO_ANSWER.match(value):
+            message = "An error or a printed Python object was scored as an answer in {rows}."
+            note("printed_object", message, rows=[index], example=value[:80])
         if (thinking := thinking_of(value)) is None:
             return value
         if self.rules.keep_thinking:
@@ -264,7 +271,7 @@ def _doubtful_answers(values: list[Any]) -> Iterable[int]:
     """The places of those that may be more than plain text."""
 
     def is_doubtful(text: str) -> bool:
-        return "{" in text or may_hold_thinking(text)
+        return "{" in text or "=" in text or may_hold_thinking(text)
 
     try:
         joined = "".join(values)

@@ -75,6 +75,10 @@ def as_text(field: str, value: Any) -> str:
     _refuse_media(field, last.media)
     if not (last.texts or last.results) and (last.calls or not last.thinking):
         raise _invalid(field, f"is a message with {'tool calls and ' * bool(last.calls)}no text")
+    is_chunked = len(turns) > 1 and turns[-2].role == last.role and not turns[-2].calls
+    if last.role == "assistant" and (last.texts[1:] or (is_chunked and turns[-2].texts)):
+        how = "only the last was scored" if is_chunked else "they were joined by line breaks"
+        note("split_answer", f"'{field}' has an answer in several pieces, and {how}.")
     return last.text if last.texts else "\n".join(last.results)
 
 

@@ -4,10 +4,14 @@ from typing import Any
 
 from steelyard.core.conversation.turns import BROKEN_CALL, ToolCall
 from steelyard.core.literals import from_json
+from steelyard.core.notes import note
 
 MAX_DEPTH = 64
-NAMES = ("name", "tool_name")
-ARGUMENTS = ("arguments", "tool_input", "args", "input", "parameters")
+NAMES = ("name", "tool_name", "tool")
+ARGUMENTS = (
+    *("arguments", "tool_input", "args", "input", "parameters"),
+    *("input_parameters", "inputParameters", "tool_args"),
+)
 WRAPPERS = ("function", "function_call", "functionCall", "toolUse")
 _BOOKKEEPING = {"id", "call_id", "tool_call_id", "toolUseId", "type", "index", "status"}
 _SCALARS = {str, int, float, bool}
@@ -36,7 +40,7 @@ def read_call(given: Any) -> ToolCall:
         return BROKEN_CALL
     outer, given = given, _unwrapped(given)
     call_id = outer.get("call_id") or outer.get("id") or given.get("id") or given.get("toolUseId")
-    name = given.get("name", given.get("tool_name"))
+    name = given.get("name") or given.get("tool_name") or given.get("tool")
     name = name if isinstance(name, str) and name.strip() else None
     for key in ARGUMENTS:
         if key in given:
@@ -44,7 +48,10 @@ def read_call(given: Any) -> ToolCall:
             cleaned = {} if arguments in ("", None) else _cleaned(arguments)
             return ToolCall(name, cleaned, False, call_id)
     # Arguments under a key that is not known must not pass for a call without any.
-    return ToolCall(name, None if given.keys() - _NO_ARGUMENTS else {}, True, call_id)
+    if unknown := given.keys() - _NO_ARGUMENTS:
+        message = "A tool call has no known key for its arguments, so they match nothing."
+        note("unknown_arguments", message, example=f"It has {min(map(str, unknown))[:40]}.")
+    return ToolCall(name, None if unknown else {}, True, call_id)
 
 
 def without_nulls(value: dict[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,8 @@ ROLES = {
 _TEXT_TYPES = {"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal"}
 _THINKING_TYPES = {"thinking", "redacted_thinking", "reasoning"}
 _THINKING_KEYS = ("reasoning_content", "reasoning", "thinking")
+_CALL_KEYS = ("function_call", "functionCall", "toolCalls", "tools_called")
+_TOOL_RESPONSE = re.compile(r"\s*+<tool_response>")
 _CALL_TYPE = re.compile(r"(\w+_)?(tool_use|call)")
 _RESULT_TYPE = re.compile(r"(\w+_)?(tool_result|call_output|call_response|execution_result)")
 _RESULT_KEYS = (
@@ -53,10 +55,17 @@ def read_message(message: dict[str, Any], speaker: Any) -> Turn:
     turn.media += ["image"] * bool(others.get("images")) + ["audio"] * bool(others.get("audio"))
     if not turn.texts and others.get("refusal"):
         turn.texts.append(str(others["refusal"]))
-    listed = message.get("tool_calls") or others.get("function_call") or others.get("functionCall")
+    listed = message.get("tool_calls") or next(filter(None, map(others.get, _CALL_KEYS)), None)
     if listed := from_literal(listed) if isinstance(listed, str) else listed:
         turn.calls = list(map(read_call, listed if isinstance(listed, list) else [listed]))
     turn.calls += map(read_call, message.get("invalid_tool_calls", ()))
+    # An answer that cites its sources is cut into blocks in mid-sentence.
+    if isinstance(content, list) and any(
+        isinstance(b, dict) and b.get("citations") for b in content
+    ):
+        turn.texts = ["".join(turn.texts)] if turn.texts else []
+    if turn.role == "user" and turn.texts and all(map(_TOOL_RESPONSE.match, turn.texts)):
+        turn.role = "tool"
     if turn.role == "tool":
         turn.results += [_result(text, message) for text in turn.texts]
         turn.texts = []
@@ -64,6 +73,18 @@ def read_message(message: dict[str, Any], speaker: Any) -> Turn:
     elif turn.results and not (turn.texts or turn.calls):
         turn.role = "tool"
     return turn
+
+
+def split_at_results(message: dict[str, Any]) -> list[dict[str, Any]]:
+    """Where a service ran the tools itself, one message holds calls, results and the answer."""
+    blocks = message.get("content")
+    if message["role"] != "assistant" or not isinstance(blocks, list):
+        return [message]
+    kinds = [str(block.get("type")) if isinstance(block, dict) else "" for block in blocks]
+    end = max((at for at, kind in enumerate(kinds, 1) if _RESULT_TYPE.fullmatch(kind)), default=0)
+    if not 0 < end < len(blocks):
+        return [message]
+    return [message | {"content": blocks[:end]}, {"role": "assistant", "content": blocks[end:]}]
 
 
 def is_block(value: Any) -> bool:
@@ -100,7 +121,7 @@ def add_block(turn: Turn, block: Any) -> None:
         turn.calls.append(read_call(block))
     elif code := block.get("executable_code", block.get("executableCode")):
         turn.calls.append(read_call({"name": "code_execution", "args": code}))
-    elif not block.keys() <= _WITHOUT_CONTENT:
+    elif kind != "mcp_list_tools" and not block.keys() <= _WITHOUT_CONTENT:
         raise UnknownShapeError(block)
 
 

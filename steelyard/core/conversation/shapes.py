@@ -10,7 +10,7 @@ from steelyard.core.conversation.calls import (
     read_call,
     without_nulls,
 )
-from steelyard.core.conversation.messages import ROLES, add_block, read_message
+from steelyard.core.conversation.messages import ROLES, add_block, read_message, split_at_results
 from steelyard.core.conversation.turns import Turn, UnknownShapeError
 from steelyard.core.literals import from_json
 
@@ -50,6 +50,8 @@ def whole_turns(given: Any) -> list[Turn] | None:
 def _whole_turns(given: dict[str, Any]) -> list[Turn] | None:
     value = without_nulls(given)
     if "role" in value:
+        if (parts := split_at_results(value))[1:]:
+            return read_turns(parts)
         turn = read_message(value, value["role"])
         turn.source = given
         return [turn]

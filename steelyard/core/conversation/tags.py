@@ -34,6 +34,7 @@ _ANSWER_CLOSINGS = ("</answer>", "<|END_RESPONSE|>", "<|end_of_solution|>", "<|r
 # Each form gives a call's body, and some its name too. A body ends where the next call starts.
 _CALL_OPENING = re.compile(
     r"<(?:tool_calls?|function_call|TOOLCALL)>|<\|(?:python_tag|START_ACTION|python_start)\|>"
+    r"|<\|tool_call\|>|<functioncall>|\Afunctools(?=\[)"
     r"|\[TOOL_CALLS\](?:(?P<mistral>[\w.-]++)(?:\[CALL_ID\]\w++)?(?:\[ARGS\])?)?"
     r"|<function=(?P<llama>[\w.-]++)>|<invoke name=\"(?P<invoke>[\w.-]++)\">"
     r"|<\uff5ctool▁call▁begin\uff5c>(?:function<\uff5ctool▁sep\uff5c>)?(?P<deepseek>[\w.-]++)"

@@ -8,6 +8,7 @@ from steelyard.core.conversation.calls import is_definition
 from steelyard.core.conversation.shapes import read_turns, whole_turns
 from steelyard.core.conversation.tags import calls_in_text
 from steelyard.core.conversation.turns import ToolCall, ToolResult, Turn, UnknownShapeError
+from steelyard.core.notes import note
 
 TURNS = ("response", "prompt", "history")
 PARTS = (*TURNS, "context", "system", "before_response")
@@ -51,7 +52,10 @@ def part(turns: list[Turn], name: str) -> Any:
 
 
 def calls_of(turns: list[Turn]) -> list[ToolCall]:
-    own = (turn for turn in turns if turn.role == "assistant")
+    own = [turn for turn in turns if turn.role == "assistant"]
+    if turns and not own:
+        message = "A conversation has no turn of the assistant's, and so no call. If the answer is "
+        note("no_answer", f"{message}in another column, map that: predicted_trajectory=COLUMN.")
     return [call for turn in own for call in turn.calls or calls_in_text(turn.text)]
 
 

@@ -36,6 +36,8 @@ from steelyard.datasets.source import Block
 _encode = msgspec.json.Encoder().encode
 
 Records = Iterator[Record]
+_BACKSLASH = ord("\\")
+"""In a row's JSON, the quickest sign that a cell may hold a line break."""
 
 
 def inspect(file: InputFile, expected: Collection[str], usual_delimiter: str = ",") -> InputFile:
@@ -107,14 +109,17 @@ def _name(cell: str) -> str:
 def _next_block(records: Records, names: list[str], file: InputFile) -> Block | None:
     numbers: list[int] = []
     block = Block(numbers=numbers)
-    size = 0
+    size, usual_width = 0, len(names) if all(names) else None
+    row: Row | Failure
     for number, cells in records:
-        if isinstance(cells, list) and _repeats_header(cells, names):
+        if isinstance(cells, Failure):
+            row = cells
+        elif len(cells) == usual_width and names[-1] not in cells[-1]:
+            row = dict(zip(names, cells))  # noqa: B905 (the keyword would double its time)
+        elif _repeats_header(cells, names):
             continue
-        if isinstance(cells, list) and not file.delimiter:  # In a sheet, no cell can have shifted.
-            row: Row | Failure = _row(cells, names + [""] * (len(cells) - len(names)))
-        else:
-            row = cells if isinstance(cells, Failure) else _row(cells, names)
+        else:  # In a sheet, no cell can have shifted.
+            row = _row(cells, names if file.delimiter else names + [""] * (len(cells) - len(names)))
         try:
             line = _encode(row)
         except UnicodeEncodeError:
@@ -124,7 +129,7 @@ def _next_block(records: Records, names: list[str], file: InputFile) -> Block | 
         if isinstance(row, Failure):
             block.problems[len(numbers)] = row
             row, line = {}, b"{}"
-        elif isinstance(cells, list) and (len(cells) < len(names) or b"\\n" in line):
+        elif isinstance(cells, list) and (len(cells) < len(names) or _BACKSLASH in line):
             _note_doubt(cells, names, file, number, len(numbers))
         block.rows.append(row)
         block.lines.append(line)
@@ -155,9 +160,11 @@ def _note_doubt(cells: list[str], names: list[str], file: InputFile, line: int, 
 
 def _spans_rows(cell: str, delimiter: str, width: int) -> bool:
     """Whether two stray quotation marks would explain a cell: without them, each line is a row."""
+    if "\n" not in cell:
+        return False
     counts = [line.count(delimiter) for line in cell.split("\n")]
     is_whole = counts[0] + counts[-1] == width - 1 and set(counts[1:-1]) <= {width - 1}
-    return len(counts) > 1 and width > 1 and is_whole and f"{delimiter} " not in cell
+    return width > 1 and is_whole and f"{delimiter} " not in cell
 
 
 def _repeats_header(cells: list[str], names: list[str]) -> bool:

@@ -71,9 +71,7 @@ class Checklist(JudgedMetric):
     async def listed(self, ask: Ask, instruction: str, texts: Mapping[str, str]) -> list[str]:
         """Asked once whatever `samples` is, so that every metric and run meets the same list."""
         schema = _object({"items": {"type": "array", "items": {"type": "string"}}})
-        return await ask(
-            Request(self._messages(instruction, _LIST_REPLY, texts), schema), partial(_read, _items)
-        )
+        return await ask(Request(self._messages(instruction, _LIST_REPLY, texts), schema), _listed)
 
     async def verdicts(
         self, ask: Ask, instruction: str, texts: Mapping[str, str], items: Sequence[tuple[str, str]]
@@ -145,7 +143,8 @@ def _object(properties: dict[str, Any]) -> dict[str, Any]:
 
 def _read(take: Callable[[Any], T], reply: Reply) -> T:
     """The one answer among the JSON objects of a reply."""
-    text, found, position = split_thinking(reply.text)[0], [], 0
+    text, position, is_corrected = split_thinking(reply.text)[0], 0, False
+    found: list[T] = []
     for _ in range(_MOST_OBJECTS_TRIED):
         if not (start := re.compile(r'\{\s*"').search(text, position)):
             break
@@ -154,14 +153,27 @@ def _read(take: Callable[[Any], T], reply: Reply) -> T:
             ValueError, LookupError, TypeError, AttributeError, RecursionError
         ):
             value, position = json.JSONDecoder(strict=False).raw_decode(text, start.start())
+            # Some of the verdicts again, as a correction, leave the whole in doubt.
+            was_corrected = is_corrected
+            is_corrected |= bool(found) and all(map(str.isdigit, value))
             found.append(take(value))
-    if not found or any(other != found[0] for other in found):
+            is_corrected = was_corrected
+    if not found or is_corrected or any(other != found[0] for other in found):
         raise UnclearReplyError("The reply holds no single, whole answer in the form asked.")
     return found[0]
 
 
+def _listed(reply: Reply) -> list[str]:
+    """No items must be all that the reply says, or a list in another form would pass for none."""
+    items = _read(_items, reply)
+    if not items and re.search(r"(?m)^\s*(?:\d+[.)]|[-*])\s", split_thinking(reply.text)[0]):
+        raise UnclearReplyError("The reply lists its items outside its JSON.")
+    return items
+
+
 def _items(value: Any) -> list[str]:
-    if not isinstance(value["items"], list):
+    is_elsewhere = not value["items"] and any(isinstance(v, list) and v for v in value.values())
+    if is_elsewhere or not isinstance(value["items"], list):
         raise TypeError
     return list(dict.fromkeys(item.strip() for item in value["items"] if item.strip()))
 

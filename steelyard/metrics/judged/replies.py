@@ -20,6 +20,9 @@ SCORE_KEYS = ("score", "rating", "grade", "stars", "評価", "スコア", "点�
 CHOICE_KEYS = ("choice", "pairwise_choice", "verdict", "winner")
 
 _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|(?<!:)//[^\n]*+|/\*[^*]{0,400}+\*/')
+_STATED_TOP = re.compile(
+    r'"(?:max_score|out_of)"\s{0,9}:\s{0,9}(\d{1,6})|点[(\uff08](\d{1,6})点満点'
+)
 _OBJECT_START = re.compile(
     r"""\{\s{0,200}(?://[^\n]{0,200}\s{1,200})?["'][^"'\n]{1,80}["']\s{0,9}:"""
 )
@@ -43,6 +46,9 @@ def read_score(reply: Reply, scale: Scale, aspect: str = "") -> tuple[float, str
     """The score and its explanation. `aspect` picks from a reply that rates several by name."""
     top = scale.bounds[1] if scale.bounds else None
     score, explanation = _read(reply, SCORE_KEYS, aspect, lambda text: prose.scores(text, top))
+    stated = _STATED_TOP.search(reply.text)
+    if stated and top is not None and float(stated[1] or stated[2]) != top:
+        raise UnclearReplyError(f"The score is on another scale than {scale}.")
     if not scale.holds(score):
         raise UnclearReplyError(f"The score {score:g} is not {scale}.")
     return score, explanation

@@ -38,6 +38,14 @@ def note_lookalikes(inputs: Inputs, values: Values, spacing_counts: bool) -> Non
 
 def note_spellings(inputs: Inputs, values: Values) -> None:
     """JSON's `true` is scored as 'true', and 1.0 as '1', whatever the user typed."""
+    texts = Pairs.of(inputs)
+    near = texts.chosen(np.maximum(*texts.lengths) <= _LONGEST_SHORT_ANSWER)
+    note(
+        "decimal_zero",
+        "In {rows}, one side is a whole number and the other the same with .0, as pandas writes "
+        "it, so they did not match. numeric_match compares numbers.",
+        rows=[row for row, a, b in near if (a == f"{b}.0" or b == f"{a}.0") and values[row] < 1],
+    )
     responses, references = inputs.values("response"), inputs.values("reference")
     if inputs.texts("response").values is responses and inputs.references().values is references:
         return
