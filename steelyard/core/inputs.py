@@ -16,6 +16,7 @@ from steelyard.core.notes import note
 from steelyard.core.paths import follow
 from steelyard.core.scores import LEFT_OUT, Failure, FailureKind, Failures, RowError
 from steelyard.core.texts import (
+    LOGGED_KEYS,
     as_text,
     for_reader,
     logged_response,
@@ -28,6 +29,8 @@ from steelyard.core.values import NEVER_BLANK, Row, is_blank, missing, plain_nam
 T = TypeVar("T")
 
 _ANSWERS = (RESPONSE, BASELINE, "reference")
+_SIGNS = (*LOGGED_KEYS, '"error"', "additional_kwargs", "ChatCompletion", "AIMessage")
+"""Of a logged response or of `_NO_ANSWER`. They are far quicker to find than to match."""
 _NO_ANSWER = re.compile(
     r'\{\s*"error"\s*:\s*\{|(?:ChatCompletion\w*|AIMessage)\(\w+=|content=.*additional_kwargs='
 )
@@ -271,7 +274,8 @@ def _doubtful_answers(values: list[Any]) -> Iterable[int]:
     """The places of those that may be more than plain text."""
 
     def is_doubtful(text: str) -> bool:
-        return "{" in text or "=" in text or may_hold_thinking(text)
+        may_be_object = ("{" in text or "=" in text) and any(map(text.__contains__, _SIGNS))
+        return may_be_object or may_hold_thinking(text)
 
     try:
         joined = "".join(values)

@@ -17,8 +17,8 @@ _BOOKKEEPING = re.compile(r"(?i)(.*_)?(id|score|rank|distance|similarity|index|t
 _DATA_URI = re.compile(r"data:(image|audio|video|application)/[\w.+-]++;base64,[A-Za-z0-9+/]{32}")
 _ONE_WORD = re.compile(r"[^\s。]{0,40}")
 # In text, only what no model would write as its own answer is taken for a logged response.
-_LOGGED_KEYS = ("role", "choices", "candidates", "lc", "object")
-_LOGGED = re.compile(rf"""["'](?:{"|".join(_LOGGED_KEYS)})["']\s*+:""")
+LOGGED_KEYS = ("role", "choices", "candidates", "lc", "object")
+_LOGGED = re.compile(rf"""["'](?:{"|".join(LOGGED_KEYS)})["']\s*+:""")
 
 
 def turns_of(field: str, value: Any) -> list[Turn] | None:
@@ -130,8 +130,7 @@ def passages_of(field: str, value: Any) -> list[str] | None:
 
 def logged_response(text: str) -> Any:
     """The message or whole response that a text spells, as a CSV cell holds one. Else the text."""
-    is_likely = text[:1] in ("{", "[") and any(map(text.__contains__, _LOGGED_KEYS))
-    if not (is_likely and _LOGGED.search(text)):
+    if text[:1] not in ("{", "[") or not _LOGGED.search(text):
         return text
     value = from_literal(text)
     try:
