@@ -192,17 +192,23 @@ def test_a_job_that_ends_without_its_summary_is_no_success(job, dataflow):
         steelyard.evaluate(job=job, beam_options=dataflow.flags, progress=False)
 
 
-def test_an_interrupt_cancels_the_job(job, dataflow):
+def test_an_interrupt_cancels_the_job_and_then_leaves_the_store_alone(job, dataflow, monkeypatch):
+    asked_later = []
+
     class Impatient(ProgressListener):
         def update(self, progress):
             if dataflow.jobs:
                 raise KeyboardInterrupt
+
+        def close(self):
+            monkeypatch.setattr(Location, "children", lambda folder: asked_later.append(folder))
 
     built = build_job(read_job_file(job), {}, {}, {})
     with pytest.raises(KeyboardInterrupt):
         run_job(built, LaunchOptions(beam_options=dataflow.flags), Impatient())
     assert dataflow.state == JobState.JOB_STATE_CANCELLED
     wait_until(lambda: "steelyard-runner" not in [own.name for own in threading.enumerate()])
+    assert not asked_later
 
 
 def test_a_dry_run_passes_beams_checks_and_writes_nothing(job, gs):

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -43,15 +42,6 @@ class Dataflow(Remote):
         self.is_dry_run = bool(given.view_as(TestOptions).dry_run)
         self.warnings = needs.warnings_on_keys(checked)
         self._pipeline(self._options(None))
-        self._closed = threading.Event()
-
-    def run(self, spec: GraphSpec) -> None:
-        self._closed.clear()
-        super().run(spec)
-
-    def close(self) -> None:
-        super().close()
-        self._closed.set()
 
     def submit(self, spec: GraphSpec) -> str:
         job = self._start(spec)

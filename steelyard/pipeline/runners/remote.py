@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+import threading
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,20 +23,26 @@ class Remote(Runner):
         self._runner, self._flags = runner, list(flags)
         self._shipped: tuple[Collection[str], bool] | None = None
         self._unfinished: Any = None
+        self._closed = threading.Event()
 
     def run(self, spec: GraphSpec) -> None:
+        self._closed.clear()
         self._unfinished = self._start(spec)
         state = self._wait(self._unfinished)
         self._unfinished = None
+        if self._closed.is_set():  # The caller has gone on, so the store is no longer ours to ask.
+            raise RunError("Interrupted.")
         run = spec.finalizer.run
         if spec.last_step == "finalize" and (run.staged.children() or not run.success.exists()):
             raise RunError(f"The runner's job ended as {state} before the run was complete.")
 
     def close(self) -> None:
+        unfinished = self._unfinished
+        self._closed.set()
         # The stop file has reached the workers already, so a runner that cannot cancel is fine.
         with contextlib.suppress(Exception):
-            if self._unfinished:
-                self._unfinished.cancel()
+            if unfinished:
+                unfinished.cancel()
 
     def _ship(self, extras: Collection[str], has_own_image: bool) -> None:
         """Have workers install Steelyard. An image of the user's keeps its own dependencies."""
