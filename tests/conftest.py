@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -7,7 +8,9 @@ import pytest
 from tests.support.guard import sitecustomize
 from tests.support.judge_server import JudgeServer
 
-pytest.register_assert_rewrite("tests.support.command")
+pytest.register_assert_rewrite("tests.support.command", "tests.support.rest")
+# Otherwise a quarter of the time goes into searching the SDKs' modules for cycles.
+gc.set_threshold(100_000)
 
 _THE_MACHINES_OWN = ("OPENAI_", "AZURE_", "GEMINI_", "GOOGLE_", "AWS_", "STEELYARD_LIBRARY")
 for name in list(os.environ):
@@ -19,6 +22,10 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "HF_HUB_OFFLINE": "1",
 }
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,7 @@
 import pytest
 
 from tests.support.judge_server import JudgeServer
-
-pytest.register_assert_rewrite("tests.support.rest")
-
-from tests.support.rest import RPM, prefers_good, serving  # noqa: E402
+from tests.support.rest import RPM, prefers_good, serving
 
 
 @pytest.fixture(scope="session")
