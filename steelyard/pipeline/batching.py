@@ -23,7 +23,7 @@ from steelyard.models.providers import openai_batches as api
 from steelyard.models.providers.openai_chat import OpenAIProvider
 from steelyard.models.usage import BATCH_SHARE, UsageMeter, cost_of
 from steelyard.pipeline.graph_spec import GraphSpec
-from steelyard.pipeline.left_batches import take_over_batches
+from steelyard.pipeline.left_batches import keeping_batches, take_over_batches
 from steelyard.pipeline.progress import ProgressListener
 from steelyard.pipeline.rehearsal import Asked, Rehearsal
 from steelyard.scoring.session import Session
@@ -49,7 +49,8 @@ def buy_replies(spec: GraphSpec, listener: ProgressListener, cancel: bool = Fals
         listener.tell(message)
     session = Session.join(replace(spec.config, launch=launch, is_ahead=True))
     try:
-        session.result(session.submit(lambda: _Buyer(spec, session, listener).buy(cancel)))
+        with keeping_batches(spec.finalizer.run, launch):
+            session.result(session.submit(lambda: _Buyer(spec, session, listener).buy(cancel)))
     except BaseException:
         if spec.finalizer.run.batches.children():
             listener.tell(

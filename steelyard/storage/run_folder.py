@@ -79,6 +79,11 @@ class RunFolder:
         return self.work / "batches"
 
     @property
+    def ping(self) -> Location:
+        """Another run writes it, and a command that waits for a batch answers by removing it."""
+        return self.work / "ping"
+
+    @property
     def tallies(self) -> Location:
         return self.work / "tallies"
 

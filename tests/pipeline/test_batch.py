@@ -156,7 +156,8 @@ def test_a_later_run_takes_over_an_open_batch_unless_its_command_is_alive(server
     tuesday, launch = RunFolder(monday.prefix / "copy"), Launch(monday.work, monday.prefix)
     tuesday.record.write(monday.record.read())
     clients = [order.client for order in openai_batches.stored_orders(monday.batches)]
-    assert "paid twice" in "".join(take_over_batches(tuesday, launch, clients))
+    for _ in range(2):  # By the second time, the first command has nothing new to report.
+        assert "paid twice" in "".join(take_over_batches(tuesday, launch, clients))
 
     first.kill()
     first.communicate()
