@@ -28,6 +28,7 @@ setup: $(VENV)/.dev
 test: setup
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
+# Long simulations, huge inputs, killed processes, real quotas, and the app in a browser.
 test-slow: setup
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal -m slow
 

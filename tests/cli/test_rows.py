@@ -193,6 +193,7 @@ def test_rank_of_variants_has_their_cost(server, tmp_path):
     assert all(own["latency"] > 0 for own in systems)
 
 
+@pytest.mark.slow
 def test_ranges_cover_the_true_ranks():
     def is_covered(rng):
         difficulty, keys = rng.beta(2, 3, 100), np.arange(100)

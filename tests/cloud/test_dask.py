@@ -20,6 +20,8 @@ from tests.support.judge_server import error
 from tests.support.judged_job import METRICS, input_rows, outcome, write_job
 from tests.support.stores import free_port
 
+pytestmark = pytest.mark.slow
+
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
@@ -57,7 +59,6 @@ def cluster():
             worker.wait()
 
 
-@pytest.mark.slow
 def test_a_killed_worker_loses_no_row_and_the_quota_holds(cluster, server, tmp_path, expected):
     cluster.grow_to(2)
     server.rpm, server.window = 840, 3
@@ -118,7 +119,6 @@ def test_a_users_own_pipeline_pays_for_each_row_once(cluster, server, tmp_path, 
     assert len(server.calls) == 24
 
 
-@pytest.mark.slow
 def test_with_no_address_a_cluster_is_started_here(server, tmp_path, expected):
     job = write_job(tmp_path, tmp_path, server.judge())
     flags = ["--runner", "dask"]

@@ -66,6 +66,7 @@ def test_every_format_is_read_from_a_folder(prefix):
     assert scores == [("a", 1), ("b", 1), ("d", 0)]
 
 
+@pytest.mark.slow
 def test_a_run_is_continued_and_reused(prefix, server, expected):
     job = write_job(prefix, prefix, server.judge(concurrency=2))
     refusal = error(429, "insufficient_quota")
@@ -99,6 +100,7 @@ def test_two_runs_under_one_prefix_share_a_quota(prefix, server):
     assert (len(server.paid), len(server.throttled)) == (28, 0)
 
 
+@pytest.mark.slow
 def test_several_processes_give_the_same_run(gs, tmp_path, server, expected):
     summary = evaluate(job=write_job(tmp_path, gs, server.judge()), workers=2)
 

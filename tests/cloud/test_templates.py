@@ -36,6 +36,7 @@ def test_a_job_file_scores_every_row_of_its_sample(path, server, tmp_path):
     assert summary["gates"]
 
 
+@pytest.mark.slow
 def test_the_flex_launcher_stores_a_graph_whether_or_not_work_is_left(gs, server, monkeypatch):
     job = write_job(gs, gs, server.judge(), rows=4)
     given = {"job": job, "run_id": "night-1", "input": f"{gs}/data", "output": f"{gs}/elsewhere"}

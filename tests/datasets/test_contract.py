@@ -209,6 +209,7 @@ def test_the_fingerprint_follows_the_content_and_not_the_path(store):
 
 
 @pytest.mark.parametrize("name", ["gzip", "zstd", "csv", "tsv", "one row group"])
+@pytest.mark.slow
 def test_one_large_file_is_shared_out_and_read_in_any_order(tmp_path, name):
     rows = [row | {"kind": f"{n:0150}"} for n, row in enumerate(ROWS * 400)]
     if name in WRITERS:

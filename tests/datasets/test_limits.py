@@ -74,6 +74,7 @@ def test_a_huge_or_deep_line_fails_alone(tmp_path):
         ("a.json.gz", b"[{}, ", b"[", "At row 2: nested deeper than the limit of 100"),
     ],
 )
+@pytest.mark.slow
 def test_a_line_of_ten_gibibytes_is_refused(tmp_path, name, start, filling, message):
     path = saved(tmp_path / name, packed((start, 1), (filling * MIB, 10 * 1024)))
     assert message in outcome(path)
@@ -108,11 +109,13 @@ TEXT = b"word " * 20_000
     ],
     ids=["jsonl", "json", "csv"],
 )
+@pytest.mark.slow
 def test_a_file_larger_than_memory(tmp_path, name, start, row, end):
     path = saved(tmp_path / name, packed((start, 1), (row * 10, 200), (end, 1)))
     assert outcome(path, mebibytes=160) == "2001 rows"
 
 
+@pytest.mark.slow
 def test_a_row_group_larger_than_memory(tmp_path):
     texts = pa.array([f"{number} {TEXT.decode()}" for number in range(10)])
     table = pa.table({"response": pa.chunked_array([texts] * 600)})
@@ -122,6 +125,7 @@ def test_a_row_group_larger_than_memory(tmp_path):
     assert outcome(tmp_path / "a.parquet", mebibytes=400) == "6000 rows"
 
 
+@pytest.mark.slow
 def test_ten_thousand_shards(tmp_path):
     for number in range(5000):
         saved(tmp_path / f"{number}.jsonl", ROW)

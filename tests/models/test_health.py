@@ -22,6 +22,7 @@ each_fault = pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
 @each_fault
 @pytest.mark.parametrize("good_calls", [0, 700])
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.slow
 def test_a_judge_that_goes_bad_stops_the_run(simulation, fault, good_calls, workers):
     model = simulation.model
     model.answer = lambda call: GOOD if len(model.calls) <= good_calls else fault

@@ -10,6 +10,7 @@ from tests.support.driven import at_random, sliding_window, token_bucket
 
 
 @pytest.mark.parametrize("seconds", [6, 28, 32, 80])
+@pytest.mark.slow
 def test_slow_replies_use_the_quota(simulation, seconds):
     simulation.model.latency = lambda: random.uniform(0.9, 1.1) * seconds
     model = simulation.run(9000, rpm=3000, concurrency=5000)
@@ -26,6 +27,7 @@ def test_a_server_that_queues_is_spared(simulation):
 
 
 @pytest.mark.parametrize(("share", "answers"), [(0.05, 2600), (0.1, 2400), (0.2, 2000)])
+@pytest.mark.slow
 def test_random_refusals_do_not_collapse_the_rate(simulation, share, answers):
     simulation.model.admits = at_random(share)
     assert simulation.run(6000, rpm=3000).answers_a_minute() >= answers
@@ -37,6 +39,7 @@ def test_random_refusals_do_not_collapse_the_rate(simulation, share, answers):
 @pytest.mark.parametrize(
     ("server", "used"), [(sliding_window, 0.86), (lambda rpm: token_bucket(rpm, 40), 0.8)]
 )
+@pytest.mark.slow
 def test_a_true_limit_is_learned(simulation, workers, limit, server, used):
     simulation.model.admits = server(1200)
     model = simulation.run(3600, workers, **limit)

@@ -22,6 +22,8 @@ from tests.support.data import write_jsonl
 from tests.support.jobs import TONE, evaluate, graded_rows
 from tests.support.judge_server import error, usual_answer
 
+pytestmark = pytest.mark.slow
+
 
 def judged_job(folder, server, rows, **judge):
     write_jsonl(folder / "data.jsonl", graded_rows(rows))
@@ -45,7 +47,6 @@ def after_calls(server, count, running):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.slow
 def test_ten_kills_end_in_the_result_of_an_undisturbed_run(server, tmp_path):
     job = judged_job(tmp_path, server, 600, rpm=3000)
     calm = evaluate(tmp_path / "data.jsonl", tmp_path / "calm", judge=server.judge())

@@ -125,6 +125,7 @@ def test_bundles_that_are_run_twice_duplicate_no_row_and_no_call(server, tmp_pat
     assert len(server.calls) == 40
 
 
+@pytest.mark.slow
 def test_four_workers_pay_once_for_equal_rows(server, tmp_path):
     server.latency = 0.05
     rows = [{"response": row["response"]} for row in graded_rows(300)] * 10

@@ -13,6 +13,8 @@ from steelyard.pipeline.runners.pool_start import PoolProcess, pool_started_earl
 from tests.support.command import command, run_summary, start, wait_until, write_job
 from tests.support.data import write_jsonl
 
+pytestmark = pytest.mark.slow
+
 CRASHES = """
 import ctypes, os, time
 

@@ -53,6 +53,7 @@ def test_wmt22_english_to_japanese(tmp_path):
     assert_published(summary, "chrf", "en-ja", "chrf")
 
 
+@pytest.mark.slow
 def test_every_summeval_row_has_rouge_scores_value(tmp_path):
     names = {"rouge_1": "rouge1", "rouge_2": "rouge2", "rouge_l": "rougeL", "rouge": "rougeLsum"}
     metrics = [{"name": name, "type": name, "tokenizer": "ascii"} for name in names]

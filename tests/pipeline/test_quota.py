@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.jobs import TONE, evaluate, graded_rows, right_scores, scores
 
+pytestmark = pytest.mark.slow
+
 
 def test_four_workers_and_two_metrics_keep_to_one_rpm(server, tmp_path):
     server.rpm = 120
@@ -16,7 +18,6 @@ def test_four_workers_and_two_metrics_keep_to_one_rpm(server, tmp_path):
     assert len(server.throttled) <= 1
 
 
-@pytest.mark.slow
 def test_tpm_holds_although_the_first_estimates_are_low(server, tmp_path):
     server.tpm = 240_000
     rows = [row | {"response": row["response"] + " word" * 100} for row in graded_rows(150)]
@@ -25,7 +26,6 @@ def test_tpm_holds_although_the_first_estimates_are_low(server, tmp_path):
     assert len(server.throttled) <= 1
 
 
-@pytest.mark.slow
 def test_two_jobs_under_one_prefix_share_the_quota(server, tmp_path):
     server.rpm = 600
 
@@ -39,7 +39,6 @@ def test_two_jobs_under_one_prefix_share_the_quota(server, tmp_path):
     assert len(server.throttled) <= 1
 
 
-@pytest.mark.slow
 def test_an_unknown_quota_is_learned_and_waiting_for_it_fails_no_row(server, tmp_path):
     server.rpm, server.window = 300, 1
     result = evaluate(graded_rows(100), tmp_path, judge=server.judge(retry_timeout=5))

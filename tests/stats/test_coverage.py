@@ -17,6 +17,8 @@ from steelyard.results.comparison.verdicts import paired_tests
 from steelyard.stats.corrected import ClusterTotals, Judged, Labelled, corrected_mean
 from tests.support.tallies import Given, given, summary_of
 
+pytestmark = pytest.mark.slow
+
 TRIALS = int(os.environ.get("STEELYARD_TEST_TRIALS", 1000))
 TOGETHER = 100
 CLUSTERS = np.repeat(np.arange(50), np.resize([2, 4, 6, 8, 10], 50))

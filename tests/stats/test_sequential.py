@@ -47,6 +47,7 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("gap", [-0.001, 0.001, 0.2])
+@pytest.mark.slow
 def test_wrong_decisions_are_rare(name, gap):
     draw, truth, scale, clusters = CASES[name]
     rngs = map(np.random.default_rng, range(TRIALS))

@@ -12,6 +12,8 @@ from tests.support.browser import press, shown, tab_at, viewing, visit
 from tests.support.stored_runs import store_run
 from tests.view.prefix import MARKUP
 
+pytestmark = pytest.mark.slow
+
 SCREENS = [
     "/",
     "/?job=夜間評価",

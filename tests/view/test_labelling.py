@@ -4,9 +4,12 @@ import json
 import re
 
 import pandas
+import pytest
 
 from tests.support.browser import press, shown, tab_at, visit
 from tests.support.command import command
+
+pytestmark = pytest.mark.slow
 
 
 def start(page, name):

@@ -13,6 +13,8 @@ from tests.support.data import write_jsonl
 from tests.support.judge_server import usual_answer
 from tests.view.prefix import TONE
 
+pytestmark = pytest.mark.slow
+
 NEXT = "button:text('Next')"
 
 
@@ -74,7 +76,6 @@ def test_responses_are_generated_and_a_wrong_answer_leads_back(page, prefix):
     assert (job["generate"]["prompt_template"], job["budget"]) == ("丁寧に:\n{prompt}", 5)
 
 
-@pytest.mark.slow
 def test_a_run_outlives_its_tab_and_is_stopped_and_continued(browser, server, tmp_path):
     rows = [{"id": n, "response": f"Text {n}."} for n in range(300)]
     (tmp_path / "rows.json").write_text(json.dumps(rows))

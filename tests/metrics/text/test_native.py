@@ -76,6 +76,7 @@ def test_a_large_job_runs_from_a_read_only_install_and_writes_nothing(tmp_path):
     ],
     ids=["broken llvmlite", "refused IR", "lost kernel"],
 )
+@pytest.mark.slow
 def test_kernels_that_cannot_load_give_the_same_scores_and_a_note(
     tmp_path, file, text, cause, workers
 ):
