@@ -27,7 +27,7 @@ _NOT_LOWERED_ONE_FOR_ONE = "İΣ"
 
 class CompiledOverlap(Overlap):
     def __init__(self, pairs: Pairs, tokenizer: Tokenizer) -> None:
-        starts, codes, limit = _code_points(pairs, tokenizer)
+        starts, codes, alphabet = _characters(pairs, tokenizer)
         # Space for a token in each character. Pages that are never written cost no memory.
         row_room = _longest_row(starts, pairs) + 1
         self._bounds = np.empty(len(starts), np.int64)
@@ -35,10 +35,11 @@ class CompiledOverlap(Overlap):
         self._breaks = np.zeros(len(codes) + 1, np.uint8)
         tokens.tokenize(
             *(len(pairs.first_pair), pairs.row_bounds, starts, codes),
-            *(_kinds(tokenizer, limit), tokenizer.padded),
+            *(alphabet, tokenizer.padded),
             *(self._bounds, self._ids, self._breaks),
-            *np.empty((2, row_room), np.int64),
-            np.empty(row_room, np.uint64),
+            np.empty(row_room + tokens.LONGEST_IN_KEY, np.uint8),
+            np.empty(2 * row_room, np.int64),
+            *np.empty((2, row_room), np.uint64),
             np.zeros(SLOTS_AN_ENTRY * row_room + FEWEST_SLOTS, np.int32),
         )
         self._room = _longest_row(self._bounds, pairs) + 2
@@ -54,7 +55,9 @@ class CompiledOverlap(Overlap):
         ngrams.count_ngrams(
             *(len(by_row), self.pairs.row_bounds, self._bounds, self._ids, orders),
             *(by_pair, by_row),
-            *np.empty((5, self._room), np.int32),
+            *np.empty((3, self._room), np.int32),
+            np.zeros(len(self._bounds), np.int64),
+            *np.zeros((3, self._room), np.int64),
             np.empty(self._room, np.uint64),
             np.zeros(SLOTS_AN_ENTRY * self._room + FEWEST_SLOTS, np.int64),
         )
@@ -86,23 +89,22 @@ def _longest_row(bounds: Counts, pairs: Pairs) -> int:
     return int(np.diff(bounds[pairs.row_bounds]).max(initial=0))
 
 
-def _code_points(pairs: Pairs, tokenizer: Tokenizer) -> tuple[Counts, Codes, int]:
-    """Where each prepared text starts, all their characters, and how far a table must reach."""
+def _characters(pairs: Pairs, tokenizer: Tokenizer) -> tuple[Counts, Codes, Codes]:
+    """Where each prepared text starts, all their characters, and an alphabet that has those."""
     texts = _prepared(pairs, tokenizer)
-    text, starts, codes = pairs.joined if texts is pairs.texts else Joined.of(texts)
+    joined = pairs.joined if texts is pairs.texts else Joined(texts)
     # Most text, emoji included, needs a small part of Unicode. Lower case keeps to that part.
-    limit = 0x20000 if codes.max(initial=0) < 0x20000 else sys.maxunicode + 1
-    if tokenizer.lower and any(letter in text for letter in _NOT_LOWERED_ONE_FOR_ONE):
-        _, starts, codes = Joined.of(list(map(str.lower, texts)))
-    elif tokenizer.lower:
-        given, codes = codes, np.empty_like(codes)
-        tokens.translate(len(codes), given, _lower_case(limit), codes)
-    if not tokenizer.as_answer:
-        return starts, codes, limit
-    kept_starts, kept = np.empty_like(starts), np.empty_like(codes)
-    kinds = _answer_kinds(limit)
-    answers.delete_for_answers(len(texts), starts, codes, kinds, kept_starts, kept)
-    return kept_starts, kept[: kept_starts[-1]], limit
+    limit = 0x20000 if joined.distinct.max(initial=0) < 0x20000 else sys.maxunicode + 1
+    if tokenizer.lower and any(ord(one) in joined.distinct for one in _NOT_LOWERED_ONE_FOR_ONE):
+        joined = Joined(list(map(str.lower, texts)))
+    starts, codes = joined.starts, joined.codes
+    if tokenizer.as_answer:
+        starts, codes = np.empty_like(starts), np.empty_like(codes)
+        answers.delete_for_answers(
+            *(len(texts), joined.starts, joined.codes),
+            *(_lower_case(limit), _answer_kinds(limit), starts, codes),
+        )
+    return starts, codes, _alphabet(tokenizer, limit)
 
 
 def _prepared(pairs: Pairs, tokenizer: Tokenizer) -> list[str]:
@@ -120,10 +122,18 @@ def _every_character(limit: int) -> str:
 
 
 @functools.cache
-def _kinds(tokenizer: Tokenizer, limit: int) -> NDArray[np.uint8]:
+def _alphabet(tokenizer: Tokenizer, limit: int) -> Codes:
+    codes = _lower_case(limit) if tokenizer.lower else np.arange(limit, dtype=np.uint32)
+    # A letter of zero would look like a token's end.
+    letters = np.where((codes > 0) & (codes < tokens.WIDE), codes, tokens.WIDE)
+    kinds = _kinds(tokenizer, limit)[codes]
+    return np.asarray(letters | kinds << tokens.KIND_SHIFT | codes << tokens.CODE_SHIFT, np.uint32)
+
+
+def _kinds(tokenizer: Tokenizer, limit: int) -> Codes:
     import regex
 
-    characters, kinds = _every_character(limit), np.full(limit, tokens.WORD, np.uint8)
+    characters, kinds = _every_character(limit), np.full(limit, tokens.WORD, np.uint32)
     for members, kind in [
         (tokenizer.digit, tokens.DIGIT),
         (tokenizer.dash, tokens.DASH),

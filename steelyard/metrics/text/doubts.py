@@ -14,7 +14,7 @@ from steelyard.core.inputs import Inputs
 from steelyard.core.notes import note
 from steelyard.core.spelling import as_number, normalized
 from steelyard.core.values import as_label
-from steelyard.metrics.text.overlap import Pairs
+from steelyard.metrics.text.overlap import Codes, Pairs
 
 _MOST_CHARACTERS_APART = 2
 _LONGEST_SHORT_ANSWER = 24
@@ -94,22 +94,25 @@ def note_unspaced_alphabets(inputs: Inputs) -> None:
 
 
 def _unspaced_rows(pairs: Pairs) -> list[int]:
-    codes = pairs.joined.codes
-    places = pairs.beyond_latin[codes[pairs.beyond_latin] - np.uint32(0x0E00) < 0x1800 - 0x0E00]
-    within = [
-        (low <= codes[places]) & (codes[places] <= high) for low, high in _ALPHABETS_WITHOUT_SPACES
-    ]
-    texts = np.searchsorted(pairs.joined.starts, places[np.any(within, axis=0)], "right") - 1
+    joined = pairs.joined
+    if not _is_unspaced(joined.distinct).any():
+        return []
+    texts = joined.starts.searchsorted(np.flatnonzero(_is_unspaced(joined.codes)), "right") - 1
     # A letter or two may be a currency sign or part of an emoticon.
     texts = np.flatnonzero(np.bincount(texts) > _MOST_CHARACTERS_APART)
     return list((np.searchsorted(pairs.row_bounds, texts, "right") - 1).tolist())
+
+
+def _is_unspaced(codes: Codes) -> NDArray[np.bool_]:
+    within = [(low <= codes) & (codes <= high) for low, high in _ALPHABETS_WITHOUT_SPACES]
+    return np.asarray(np.any(within, axis=0))
 
 
 def _lookalikes(pairs: Pairs) -> Iterator[tuple[int, bool]]:
     """Each such row, and whether more than its spacing differs."""
     is_near = np.abs(np.subtract(*pairs.lengths)) <= _MOST_CHARACTERS_APART
     is_near[is_near] = ~_start_differently(pairs, is_near)
-    distinct = map(chr, np.unique(pairs.joined.codes[pairs.beyond_latin]).tolist())
+    distinct = map(chr, pairs.joined.distinct.tolist())
     has_decomposed = any(map(_may_compose, distinct)) and not unicodedata.is_normalized(
         "NFC", pairs.joined.text
     )
@@ -134,7 +137,7 @@ def _may_compose(character: str) -> bool:
 
 def _start_differently(pairs: Pairs, wanted: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Whether the first difference comes early, and is one of two ASCII letters or digits."""
-    _, starts, codes = pairs.joined
+    starts, codes = pairs.joined.starts, pairs.joined.codes
     if not len(codes):
         return np.zeros(wanted.sum(), bool)
     one, other = (

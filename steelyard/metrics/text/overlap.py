@@ -19,18 +19,24 @@ MOST_TOKENS = 20_000
 """For a subsequence, whose cost is the product of two texts' lengths."""
 
 
-class Joined(NamedTuple):
+class Joined:
     """Texts end to end. Text i is `text[starts[i] : starts[i + 1]]`, and `codes` has it too."""
 
-    text: str
-    starts: Counts
-    codes: Codes
+    def __init__(self, texts: list[str]) -> None:
+        self.text = "".join(texts)
+        self.starts = np.zeros(len(texts) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=self.starts[1:])
+        self.codes = code_points(self.text)
 
-    @staticmethod
-    def of(texts: list[str]) -> "Joined":
-        starts = np.zeros(len(texts) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=starts[1:])
-        return Joined(text := "".join(texts), starts, code_points(text))
+    @cached_property
+    def beyond_latin(self) -> Counts:
+        """The places of the characters from U+0100 on."""
+        return np.flatnonzero(self.codes[:0] if self.text.isascii() else self.codes > 0xFF)
+
+    @cached_property
+    def distinct(self) -> Codes:
+        """Those characters, each once."""
+        return np.flatnonzero(np.bincount(self.codes[self.beyond_latin])).astype(np.uint32)
 
     def holding(self, marks: Iterable[str]) -> list[int]:
         """The texts that may hold any of the marks."""
@@ -84,13 +90,7 @@ class Pairs:
 
     @cached_property
     def joined(self) -> Joined:
-        return Joined.of(self.texts)
-
-    @cached_property
-    def beyond_latin(self) -> Counts:
-        """The places in `joined` of characters from U+0300 on."""
-        codes = self.joined.codes
-        return np.flatnonzero(codes[:0] if self.joined.text.isascii() else codes >= 0x300)
+        return Joined(self.texts)
 
     @property
     def characters(self) -> int:

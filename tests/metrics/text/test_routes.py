@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 
@@ -38,6 +40,20 @@ def test_the_routes_agree_to_the_last_bit_on_every_script(take_route):
     assert_routes_agree(rows, take_route)
 
 
+@pytest.mark.parametrize("words", [2, 3, 8])
+def test_the_routes_agree_where_ngrams_repeat(take_route, words):
+    rng = random.Random(words)
+
+    def text():
+        return " ".join(rng.choices("bcdefghi"[:words], k=rng.randint(1, 30)))
+
+    rows = [
+        {"response": text(), "reference": [text() for _ in range(rng.randint(1, 4))]}
+        for _ in range(400)
+    ]
+    assert_routes_agree(rows, take_route, [("bleu", {}), ("chrf", {}), ("rouge_9", {})])
+
+
 @pytest.mark.parametrize("left_out", ["İ", "Σ", "İΣ"])
 def test_the_routes_agree_on_every_character_that_has_a_case(take_route, left_out):
     """Either of these two letters changes how a whole batch is put in lower case."""
@@ -46,9 +62,21 @@ def test_the_routes_agree_on_every_character_that_has_a_case(take_route, left_ou
     assert_routes_agree(rows, take_route, [("f1", {}), ("rouge_1", {})])
 
 
+# This and its opposite have one polynomial hash, whatever the multiplier.
+THUE_MORSE = "".join("ab"[place.bit_count() % 2] for place in range(2048))
+
+
 @pytest.mark.parametrize(
     ("one", "other"),
-    [("\u0105a", "\u0104\xe1"), ("\0a", "a"), (f"b{'x' * 63}d", f"d{'x' * 63}b"), ("ab", "\u30e2")],
+    [
+        ("\u0105a", "\u0104\xe1"),
+        ("\0a", "a"),
+        ("a\0", "a"),
+        ("ab", "\u30e2"),
+        pytest.param(THUE_MORSE, THUE_MORSE.translate(str.maketrans("ab", "ba")), id="one hash"),
+        *(("x" * size + end, "x" * size + "y") for size in (7, 8, 14, 15) for end in ("", "z")),
+        *(("x" * size + "é", "x" * size + "è") for size in (0, 7, 8, 14, 15)),
+    ],
 )
 def test_tokens_with_one_key_stay_apart(take_route, one, other):
     take_route("compiled")
@@ -87,7 +115,7 @@ def test_the_kernels_stay_inside_their_arrays(take_route, monkeypatch):
 def test_a_kernel_refuses_an_array_that_it_would_misread(take_route):
     for starts in (np.zeros(2, np.int32), np.zeros(4, np.int64)[::2]):
         with pytest.raises(TypeError, match="contiguous array of int64"):
-            kernels.answers.delete_for_answers(1, starts, *[None] * 4)
+            kernels.answers.delete_for_answers(1, starts, *[None] * 5)
 
 
 def routes_taken(batches):

@@ -9,15 +9,21 @@ SPACE, A, E, H, N, T = b" aehnt"
 
 @kernel
 def delete_for_answers(
-    texts: int, starts: Int64s, codes: UInt32s, kinds: UInt8s, kept_starts: Int64s, kept: UInt32s
+    texts: int,
+    starts: Int64s,
+    codes: UInt32s,
+    lower: UInt32s,
+    kinds: UInt8s,
+    kept_starts: Int64s,
+    kept: UInt32s,
 ) -> None:
-    """Copy the texts without their ASCII punctuation, and with spaces for a, an and the."""
+    """Copy the texts in lower case, without ASCII punctuation, with spaces for a, an and the."""
     end = 0
     for text in range(texts):
         kept_starts[text] = word = end
         for place in range(starts[text], starts[text + 1] + 1):
             last = place == starts[text + 1]
-            kind = OTHER if last else kinds[codes[place]]
+            kind = OTHER if last else kinds[lower[codes[place]]]
             if kind == DELETED:
                 continue
             if kind == OTHER:
@@ -26,7 +32,7 @@ def delete_for_answers(
                     end = word + 1
                 word = end + 1
             if not last:
-                kept[end] = codes[place]
+                kept[end] = lower[codes[place]]
                 end += 1
     kept_starts[texts] = end
 

@@ -13,7 +13,7 @@ Int64s = Annotated[Any, "int64"]
 UInt64s = Annotated[Any, "uint64"]
 Bits = np.uint64
 
-ZERO, ONE, HALF = Bits(0), Bits(1), Bits(32)
+ZERO, ONE, HALF, ALL = Bits(0), Bits(1), Bits(32), Bits(2**64 - 1)
 MIXER = Bits(0x9E3779B97F4A7C15)
 
 SLOTS_AN_ENTRY, FEWEST_SLOTS = 8, 2048

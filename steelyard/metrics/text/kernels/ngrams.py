@@ -24,72 +24,86 @@ def count_ngrams(
     orders: int,
     by_pair: Int64s,
     by_row: Int64s,
+    places: Int32s,
     grams: Int32s,
     in_response: Int32s,
-    shorter_in_response: Int32s,
-    in_reference: Int32s,
-    pooled: Int32s,
+    ends: Int64s,
+    parted: Int64s,
+    used: Int64s,
+    pooled: Int64s,
     keys: UInt64s,
     table: Int64s,
 ) -> None:
     """Like a token, an n-gram is known by where the response first has it; `size` if nowhere.
 
-    `table` starts as zeros. It holds places past `start`, which rises, so it needs no clearing.
+    Each order goes on only from the places that the one before left open: the response's repeats,
+    and a reference's n-grams that the response has. `places` and `grams` list them up to `ends`.
+
+    `parted`, `used`, `pooled` and `table` start as zeros. They count from `start` or from `base`,
+    which rise, so they need no clearing.
     """
-    start = 1
+    base = 1
     for row in range(rows):
         response, stop = row_bounds[row], row_bounds[row + 1]
         first = bounds[response]
         size = bounds[response + 1] - first
         mask = table_mask(size)
+        in_response[size] = 0
         for n in range(least(orders, size)):
-            in_response, shorter_in_response = shorter_in_response, in_response
-            in_response[size] = 0
+            start, kept = base, 0
+            for item in range(ends[response] if n else size):
+                place, gram = (places[item], grams[item]) if n else (item, ids[first + item])
+                if n == 0:
+                    in_response[place] = 0
+                    in_response[gram] += 1
+                elif place + n == size:
+                    in_response[gram] -= 1
+                    continue
+                elif ids[first + gram + n] != ids[first + place + n]:
+                    in_response[gram] -= 1
+                    parted[gram] = start
+                    key = Bits(gram) << HALF | Bits(ids[first + place + n])
+                    slot = _find(key, table, mask, keys, start)
+                    if table[slot] < start:
+                        table[slot], keys[place] = start + place, key
+                    gram = table[slot] - start
+                    in_response[gram] += 1
+                places[kept], grams[kept] = place, gram
+                kept += gram != place
+
+            before, ends[response] = ends[response], kept
             gained = 0
-            for text in range(response, stop):
-                shared = 0
-                for place in range(bounds[text] - first, bounds[text + 1] - first - n):
-                    token = ids[first + place + n]
-                    gram = least(token, size)
+            for text in range(response + 1, stop):
+                end, shared = bounds[text + 1] - first, 0
+                for item in range(before if n else bounds[text] - first, ends[text] if n else end):
+                    place = places[item] if n else item
+                    gram = token = least(int(ids[first + place + n]), size)
                     if n > 0:
                         # Mostly it is the n-gram where its beginning first occurs, or nowhere.
-                        shorter = grams[place]
-                        there = (shorter + n < size) & (
-                            ids[first + least(shorter + n, size)] == token
+                        # Signs are joined, since branches would often be mispredicted.
+                        shorter = grams[item]
+                        may_occur = (place + n - end) & (token - size)
+                        differs = -(int(ids[first + shorter + n]) ^ token) | (
+                            size - 1 - shorter - n
                         )
-                        gram = size + ((shorter - size) & -int(there))
-                        # It may be elsewhere if its beginning is repeated, and its end occurs.
-                        # Signs are joined, since three branches would often be mispredicted.
-                        repeated, ending = 1 - shorter_in_response[shorter], grams[place + 1] - size
-                        if (size - 1 - gram) & repeated & ending < 0:
+                        gram = size + ((shorter - size) & (may_occur & ~differs) >> 63)
+                        if may_occur & differs & (start - 1 - parted[shorter]) < 0:
                             key = Bits(shorter) << HALF | Bits(token)
-                            slot = _find(key, table, mask, keys, start)
-                            if table[slot] >= start:
-                                gram = table[slot] - start
-                            elif text == response:
-                                table[slot], keys[place], gram = start + place, key, place
-                    grams[place] = gram
-                    if text == response:
-                        in_response[place] = in_reference[place] = 0
-                        in_response[gram] += 1
-                    else:
-                        is_match = in_reference[gram] < in_response[gram]
-                        in_reference[gram] += is_match
-                        shared += is_match
-                if text == response:
-                    in_reference[size] = 0
-                    continue
+                            found = table[_find(key, table, mask, keys, start)] - start
+                            gram = found if found >= 0 else size
+                    places[kept], grams[kept] = place, gram
+                    kept += gram < size
+                    earlier = most(used[gram] - base, 0)
+                    is_match = earlier < in_response[gram]
+                    used[gram] = base + earlier + is_match
+                    shared += is_match
+                    if stop - response > 2 and is_match and pooled[gram] <= start + earlier:
+                        pooled[gram] = start + earlier + 1
+                        gained += 1
+                before, ends[text] = ends[text], kept
                 by_pair[(text - row - 1) * orders + n] = shared
-                if stop - response == 2:
-                    gained = shared
-                    continue
-                for gram in range(size - n):
-                    before = pooled[gram] if text > response + 1 else 0
-                    pooled[gram] = most(before, in_reference[gram])
-                    gained += pooled[gram] - before
-                    in_reference[gram] = 0
-            by_row[row * orders + n] = gained
-            start += size
+                base += size
+            by_row[row * orders + n] = gained if stop - response > 2 else shared
 
 
 @inlined

@@ -3,6 +3,7 @@
 import numpy as np
 
 from steelyard.metrics.text.kernels.machine import (
+    ALL,
     ONE,
     ZERO,
     Bits,
@@ -15,7 +16,7 @@ from steelyard.metrics.text.kernels.machine import (
 )
 from steelyard.metrics.text.native import inlined, kernel
 
-TOP, ALL = Bits(63), Bits(2**64 - 1)
+TOP = Bits(63)
 
 
 @kernel
