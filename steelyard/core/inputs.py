@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -31,6 +31,7 @@ T = TypeVar("T")
 _ANSWERS = (RESPONSE, BASELINE, "reference")
 _SIGNS = (*LOGGED_KEYS, '"error"', "additional_kwargs", "ChatCompletion", "AIMessage")
 """Of a logged response or of `_NO_ANSWER`. They are far quicker to find than to match."""
+_TESTED_TOGETHER = 64
 _NO_ANSWER = re.compile(
     r'\{\s*"error"\s*:\s*\{|(?:ChatCompletion\w*|AIMessage)\(\w+=|content=.*additional_kwargs='
 )
@@ -190,17 +191,16 @@ class Inputs:
         return self._batch.column(column)
 
     def _answers(self, name: str, values: list[Any]) -> list[Any]:
-        """A model's answers without their thinking, and out of a log's JSON text."""
+        """Takes a model's answers out of a log's JSON text, and their thinking out of them."""
         if self._is_as_read or not (
             name in _ANSWERS
             or self._own_columns.get(name) in _ANSWERS
             or self._means_response(name)
         ):
             return values
-        answers = values.copy()
         for index in _doubtful_answers(values):
-            answers[index] = self._answer(index, values[index])
-        return answers
+            values[index] = self._answer(index, values[index])
+        return values
 
     def _answer(self, index: int, value: Any) -> Any:
         if isinstance(value, str) and (logged := logged_response(value)) is not value:
@@ -270,19 +270,22 @@ class Inputs:
         return References(texts, np.array(starts), failures)
 
 
-def _doubtful_answers(values: list[Any]) -> Iterable[int]:
+def _doubtful_answers(values: list[Any]) -> list[int]:
     """The places of those that may be more than plain text."""
 
     def is_doubtful(text: str) -> bool:
         may_be_object = ("{" in text or "=" in text) and any(map(text.__contains__, _SIGNS))
         return may_be_object or may_hold_thinking(text)
 
-    try:
-        joined = "".join(values)
-    except TypeError:
-        return range(len(values))
-    doubtful = values if is_doubtful(joined) else ()
-    return [index for index, text in enumerate(doubtful) if is_doubtful(text)]
+    doubtful: list[int] = []
+    for start in range(0, len(values), _TESTED_TOGETHER):
+        some = values[start : start + _TESTED_TOGETHER]
+        try:
+            if is_doubtful("".join(some)):
+                doubtful += [index for index, text in enumerate(some, start) if is_doubtful(text)]
+        except TypeError:
+            doubtful += range(start, start + len(some))
+    return doubtful
 
 
 def references_in(value: Any) -> list[Any]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steelyard.stats import exact
 from steelyard.stats.estimates import Sample
 from steelyard.stats.exact import Floats, Integers
-from steelyard.stats.table import CELL_BITS, Columns, Grouping, Table
+from steelyard.stats.table import CELL_BITS, CELL_MASK, Columns, Grouping, Table
 
 MANTISSA_BITS = 7
 """A histogram's bucket is at most 1/128 of its values wide."""
@@ -25,34 +26,40 @@ Key = tuple[str, ...]
 
 
 class Series:
-    """A batch's values, NaN where a row has none, ready for any number of breakdowns."""
+    """A batch's values, NaN where a row has none, ready for any number of breakdowns.
+
+    Scores mostly take few values, so each distinct one is cut into limbs once.
+    """
 
     def __init__(self, values: Floats) -> None:
-        present = np.isfinite(values)
+        self.present = np.isfinite(values)
         # Adding zero makes -0.0 plain 0.0, so that the order of rows cannot choose between them.
-        self.values = values + 0.0
-        known = self.values
-        self.extremes = {"low": known, "high": known}
-        if not present.all():
-            known = np.where(present, known, 0)
-            self.extremes = {
-                "low": np.where(present, known, np.inf),
-                "high": np.where(present, known, -np.inf),
-            }
-        self.present = present
-        self.sums: Columns = {"n": present}
-        self.sums |= {f"sum:{place}": limb for place, limb in exact.limbs(known).items()}
-        self.squares = {f"square:{p}": limb for p, limb in exact.square_limbs(known).items()}
+        self._known = values[self.present] + 0.0
+        self.distinct, self.counts = np.unique(self._known, return_counts=True)
+        sums = {f"sum:{place}": limb for place, limb in exact.limbs(self.distinct).items()}
+        squares = {f"square:{p}": limb for p, limb in exact.square_limbs(self.distinct).items()}
+        self.sum_names = ["n", *sums]
+        self.names = [*self.sum_names, *squares]
+        lines = [np.ones(len(self.distinct)), *sums.values(), *squares.values()]
+        self.terms = np.array(lines).astype(np.int64)
+        """What each distinct value adds to each of the columns in `names`."""
 
     @cached_property
-    def ascending(self) -> Floats:
-        return np.sort(self.values[self.present])
+    def places(self) -> Integers:
+        """Where each row's value is in `distinct`; -1 if it has none."""
+        places = np.full(len(self.present), -1)
+        places[self.present] = np.unique(self._known, return_inverse=True)[1]
+        return places
 
-    @cached_property
-    def order(self) -> Integers:
-        """The rows of `ascending`."""
-        rows = np.flatnonzero(self.present)
-        return rows[self.values[rows].argsort()]
+
+class _Cells(NamedTuple):
+    """The distinct pairs of a group and a value, in order."""
+
+    groups: Integers
+    """As a table's keys."""
+    values: Floats
+    terms: Integers
+    counts: Integers
 
 
 class Breakdown:
@@ -135,35 +142,29 @@ class Groups:
 
     def add_counts(self, key: Key, marks: Columns) -> None:
         """For each name, the number of rows that are marked."""
-        if self.rows is not None:
-            marks = {name: own[self.rows] for name, own in marks.items()}
+        marks = {name: self._of_members(own) for name, own in marks.items()}
         self.breakdown.tables[*key, "counts"] = Table.of(self._by_group, marks)
 
-    def add_mean(self, key: Key, series: Series) -> None:
-        series = self._of_members(series)
-        columns = series.sums | series.squares | series.extremes
-        self._add((*key, "moments"), self._by_group.keys, self._by_group.combine(columns))
-        self._add_clusters(key, series.sums)
-
-    def add_histogram(self, key: Key, series: Series) -> None:
-        series = self._of_members(series)
-        values = series.ascending
-        bits = values.view(np.int64)
-        # With a negative number's bits turned over, a float's bits sort as it does.
-        keys = ((bits ^ (bits >> 63 & 2**63 - 1)) >> 52 - MANTISSA_BITS) + (1 << 11 + MANTISSA_BITS)
-        if len(self.names) > 1:
-            numbers = self.numbers[series.order]
-            order = numbers.astype(np.uint16).argsort(kind="stable")
-            keys, values = (numbers << CELL_BITS | keys)[order], values[order]
-        keys, starts, _ = Grouping.by(keys)
-        counts = np.diff(starts, append=len(values))
-        columns = {"n": counts, "low": values[starts], "high": values[starts + counts - 1]}
-        self._add((*key, "histogram"), keys, columns)
+    def add_mean(self, key: Key, series: Series, histogram: bool = False) -> None:
+        groups, values, terms, counts = self._cells(series)
+        keys, starts, _ = Grouping.by(groups)
+        sums = np.add.reduceat(terms * counts, starts, axis=1)
+        columns = dict(zip(series.names, sums, strict=True)) | _extremes(values, starts)
+        self._add((*key, "moments"), keys, columns)
+        if self._by_cluster is not None:
+            # The place -1 finds the padding.
+            padded = np.pad(series.terms[: len(series.sum_names)], [(0, 0), (0, 1)])
+            by_row = padded.take(self._of_members(series.places), axis=1)
+            self._add_clusters(key, dict(zip(series.sum_names, by_row, strict=True)))
+        if histogram:
+            keys, starts, _ = Grouping.by(groups | _buckets(values))
+            columns = {"n": np.add.reduceat(counts, starts)} | _extremes(values, starts)
+            self._add((*key, "histogram"), keys, columns)
 
     def add_corpus(self, key: Key, counts: Integers, scored: Series) -> None:
         """Sums of each row's counts and of their products, from which their covariance follows."""
-        counts = counts if self.rows is None else counts[self.rows]
-        sums: Columns = {"n": self._of_members(scored).present, "counts": counts}
+        counts = self._of_members(counts)
+        sums: Columns = {"n": self._of_members(scored.present), "counts": counts}
         columns = self._by_group.combine(sums)
         if self._by_cluster is None:
             columns["products"] = _products(
@@ -172,8 +173,21 @@ class Groups:
         self._add((*key, "moments"), self._by_group.keys, columns)
         self._add_clusters(key, sums)
 
-    def _of_members(self, series: Series) -> Series:
-        return series if self.rows is None else Series(series.values[self.rows])
+    def _of_members(self, by_row: NDArray[Any]) -> NDArray[Any]:
+        return by_row if self.rows is None else by_row[self.rows]
+
+    def _cells(self, series: Series) -> _Cells:
+        if len(self.names) == 1 and self.rows is None:
+            groups = np.zeros(len(series.counts), np.int64)
+            return _Cells(groups, series.distinct, series.terms, series.counts)
+        places = self._of_members(series.places)
+        cells, counts = np.unique(
+            (self.numbers << CELL_BITS | places)[places >= 0], return_counts=True
+        )
+        places = cells & CELL_MASK
+        return _Cells(
+            cells - places, series.distinct[places], series.terms.take(places, axis=1), counts
+        )
 
     def _add_clusters(self, key: Key, sums: Columns) -> None:
         if self._by_cluster is not None:
@@ -185,6 +199,20 @@ class Groups:
             filled = np.flatnonzero(columns["n"])
             keys, columns = keys[filled], {name: own[filled] for name, own in columns.items()}
         self.breakdown.tables[key] = Table(keys, columns, limit)
+
+
+def _extremes(ascending: Floats, starts: Integers) -> Columns:
+    # The last group's end is the first one's start less one.
+    return {
+        "low": ascending[starts],
+        "high": ascending[np.concatenate([starts[1:], starts[:1]]) - 1],
+    }
+
+
+def _buckets(values: Floats) -> Integers:
+    bits = values.view(np.int64)
+    # With a negative number's bits turned over, a float's bits sort as it does.
+    return ((bits ^ (bits >> 63 & 2**63 - 1)) >> 52 - MANTISSA_BITS) + (1 << 11 + MANTISSA_BITS)
 
 
 def _products(lines: Integers, starts: Integers) -> Integers:

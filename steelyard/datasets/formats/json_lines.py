@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+import io
 import itertools
 import json
 import math
@@ -94,7 +95,7 @@ def _count_lines(span: Span) -> int:
 
 
 def pieces(span: Span) -> Iterator[Piece]:
-    return (functools.partial(_parsed, *own, span.file) for own in _numbered_data(span))
+    return (functools.partial(_parsed, *own[:2], span.file) for own in _numbered_data(span))
 
 
 read = functools.partial(parsed, pieces)
@@ -105,9 +106,7 @@ def picked(span: Span, pick: Pick) -> Iterator[Block]:
         starts = np.append(0, ends[:-1] + 1)
         # Any other line may be blank, and so no row.
         if not (np.frombuffer(data, np.uint8)[starts] == ord("{")).all():
-            yield from (
-                own.take(pick(len(own.rows))) for own in _parsed(data, number, ends, span.file)
-            )
+            yield from (own.take(pick(len(own.rows))) for own in _parsed(data, number, span.file))
             continue
         rows = pick(len(ends))
         block = parse_lines([data[starts[row] : ends[row]] for row in rows], 0, span.file)
@@ -130,9 +129,9 @@ def _line_ends(data: bytes) -> Ends:
     return ends if data.endswith(b"\n") else np.append(ends, len(data))
 
 
-def _parsed(data: bytes, number: int, ends: Ends, file: InputFile) -> list[Block]:
-    stops = ends.tolist()
-    lines = [data[start + 1 : stop] for start, stop in zip([-1, *stops], stops, strict=False)]
+def _parsed(data: bytes, number: int, file: InputFile) -> list[Block]:
+    # Twice as fast as `split`.
+    lines = list(map(bytes.removesuffix, io.BytesIO(data), itertools.repeat(b"\n")))
     return [parse_lines(lines, number, file, data)]
 
 

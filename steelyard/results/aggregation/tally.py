@@ -206,9 +206,7 @@ def _count(
         if marks:
             own.add_counts((name,), marks)
         for key, series in (spread | means).items():
-            own.add_mean(key, series)
-        for key, series in spread.items():
-            own.add_histogram(key, series)
+            own.add_mean(key, series, histogram=key in spread)
         if traits.kind == "corpus" and scores.counts is not None and main.present.any():
             own.add_corpus((name, "corpus"), scores.counts, main)
     if traits.kind == "classification":
@@ -219,11 +217,9 @@ def _count(
 def worst_of_batch(values: Floats, part: Part) -> list[WorstRow]:
     last = min(WORST_ROWS, len(values)) - 1
     # NaN sorts last, so it is the limit only where every scored row is wanted.
-    limit = np.nan_to_num(np.partition(values, last)[last], nan=np.inf)
-    ties = np.flatnonzero(values == limit)
-    ties = ties[tie_break(part.chunk, part.index, ties).argsort()[:WORST_ROWS]]
-    rows = np.append(np.flatnonzero(values < limit), ties)
-    rows = rows[np.lexsort([tie_break(part.chunk, part.index, rows), values[rows]])[:WORST_ROWS]]
+    (rows,) = (values <= np.fmin(np.partition(values, last)[last], np.inf)).nonzero()
+    rows = rows[tie_break(part.chunk, part.index, rows).argsort()]
+    rows = rows[values[rows].argsort(kind="stable")[:WORST_ROWS]]
     found = zip(values[rows].tolist(), rows.tolist(), strict=True)
     return [WorstRow(value, part.chunk, part.index, row) for value, row in found]
 
