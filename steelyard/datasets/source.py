@@ -74,7 +74,7 @@ class Split(ABC):
 
     @abstractmethod
     def row_ids(self, numbers: Sequence[int]) -> list[str]:
-        """The ids of rows that have none of their own."""
+        """The ids of rows that have none of their own. Each ends in a colon and a number."""
 
     @abstractmethod
     def place(self, number: int) -> str:

@@ -26,7 +26,7 @@ class _SizingCoder(beam.coders.PickleCoder):
 def _size(batch: Batch | WrittenParts) -> int:
     if isinstance(batch, WrittenParts):
         return _USUAL_TALLY_BYTES
-    return sum(map(len, batch.lines)) if batch.lines else len(batch) * _USUAL_ROW_BYTES
+    return len(batch) * (len(batch.lines[0]) if batch.lines else _USUAL_ROW_BYTES)
 
 
 for _kind in (Batch, WrittenParts):

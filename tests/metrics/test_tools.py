@@ -169,6 +169,26 @@ def test_any_json_gives_a_score_or_a_failure(made, wanted):
         assert all(i in result.failures or 0 <= v <= 1 for i, v in enumerate(result.values))
 
 
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [CALL, weather(days=[1, {"a": 2.0}])],
+        [weather(city="東京", days=2, unit=None)],
+        [weather(city="\ud83d", days=float("nan"))],
+        [weather(days=10**30)],
+        [weather(days=functools.reduce(lambda inner, _: [inner], range(70), 1))],
+        [CALL | {"name": " "}, CALL],
+        [CALL | {"function": {"name": "other"}}],
+        [AS_TEXT],
+        [],
+    ],
+)
+def test_a_message_in_json_text_is_scored_as_the_message(calls):
+    message = {"content": "", "tool_calls": calls}
+    assert four(json.dumps(message), CALL) == four(message, CALL)
+    assert four(message, json.dumps(message)) == four(message, message)
+
+
 def test_the_scores_recorded_from_vertex():
     cases = [case for case in public_rows("vertex_recorded.jsonl") if case["metric"] in METRICS]
     assert len(cases) == 24

@@ -168,9 +168,38 @@ def test_positions_pair_rows_only_of_the_same_input(compared):
         compared([0.0], [1.0], id_column=None)
 
 
-def test_a_row_without_an_id_is_not_paired_by_its_position(compared):
-    found = compared([0.0, 0.0], [1.0, 1.0], ids=["q", "data.jsonl:2"], rows=[{}, {"id": None}])
+@pytest.mark.parametrize("position", ["data.jsonl:2", "data.jsonl@9:2", "data.jsonl:2#1"])
+def test_a_row_without_an_id_is_not_paired_by_its_position(compared, position):
+    found = compared([0.0, 0.0], [1.0, 1.0], ids=["q:1", position], rows=[{}, {"id": None}])
     assert found["rows"] == {"both": 1, "only_baseline": 1, "only_candidate": 1}
+
+
+def test_a_baseline_that_is_read_in_another_process_gives_the_same(tmp_path, monkeypatch):
+    # The runs meet their slices in different orders, and only the baseline has the slice x.
+    for name, topics in [("a", "xyz"), ("b", "zy")]:
+        ids = [f"{topic}{n}" for topic in topics for n in range(50)]
+        rows = [{"s": own[0]} for own in ids]
+        store_run(tmp_path / name, NOISE[0, : len(ids)], ids=ids, rows=rows, slices=["s"])
+    expected = compare_runs(tmp_path / "a", tmp_path / "b")
+    counts = {value: list(own["rows"].values()) for value, own in expected["slices"]["s"].items()}
+    assert counts == {"x": [0, 50, 0], "y": [50, 0, 0], "z": [50, 0, 0]}
+
+    read_here, write = [], pairing.Pairing._write
+
+    def _write(self, folder, role):
+        read_here.append(role)
+        return write(self, folder, role)
+
+    monkeypatch.setattr(pairing.Pairing, "_write", _write)
+    monkeypatch.setattr(pairing, "ROWS_WORTH_A_PROCESS", 1)
+    monkeypatch.setattr(pairing, "usable_cores", lambda: 2)
+    assert compare_runs(tmp_path / "a", tmp_path / "b") == expected
+    assert read_here == ["candidate"]
+
+    part = next((tmp_path / "a/rows").iterdir())
+    part.write_bytes(part.read_bytes().replace(b"{", b"?"))
+    with pytest.raises(JobError, match=f"{part.name} (is damaged|has changed)"):
+        compare_runs(tmp_path / "a", tmp_path / "b")
 
 
 def test_metrics_measured_otherwise_are_refused_unless_left_out(compared):

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
+
+import msgspec
 
 from steelyard.core.conversation.calls import ARGUMENTS, MAX_DEPTH, read_call
 from steelyard.core.conversation.shapes import read_turns
@@ -12,13 +14,26 @@ from steelyard.core.conversation.views import calls_of
 from steelyard.core.inputs import Inputs
 from steelyard.core.literals import from_json, from_literal
 from steelyard.core.scores import Failure, FailureKind, RowError, Scores
-from steelyard.core.values import missing
+from steelyard.core.values import Row, missing
 
 MAX_CHARACTERS = 10_000_000
 _CALLS_AND_TEXT = {"content", "tool_calls"}
 
 ToolCalls = list[ToolCall]
 Reader = Callable[[str, Any], ToolCalls]
+
+
+class _PlainCall(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    arguments: Row
+
+
+class _PlainMessage(msgspec.Struct, forbid_unknown_fields=True):
+    content: Literal[""]
+    tool_calls: list[_PlainCall]
+
+
+_decode_plain = msgspec.json.Decoder(_PlainMessage).decode
 
 
 def comparable(value: Any, as_written: bool = False) -> str:
@@ -96,13 +111,29 @@ def score_calls(
 def _column(inputs: Inputs, field: str, reader: Reader) -> list[ToolCalls | Failure]:
     def read(value: Any) -> ToolCalls | Failure:
         try:
-            return missing(field).failure if value is None else reader(field, value)
+            if value is None:
+                return missing(field).failure
+            return (type(value) is str and _plain_calls(value)) or reader(field, value)
         except RowError as error:
             return error.failure
         except RecursionError:
             return _invalid(field, f"is nested deeper than the limit of {MAX_DEPTH} levels").failure
 
     return inputs.shared((reader, field), lambda: list(map(read, inputs.values(field))))
+
+
+def _plain_calls(text: str) -> ToolCalls | None:
+    """The calls of a text in Vertex's own form, if every reader would take them as they stand."""
+    if not text.startswith('{"content"') or len(text) > MAX_CHARACTERS or "null" in text:
+        return None
+    if text.count("{") + text.count("[") >= MAX_DEPTH:
+        return None
+    try:
+        listed = _decode_plain(text).tool_calls
+    except ValueError:
+        return None
+    calls = [ToolCall(own.name, own.arguments) for own in listed if own.name.strip()]
+    return calls if len(calls) == len(listed) else None
 
 
 def _calls_in(value: Any) -> ToolCalls:

@@ -1,6 +1,7 @@
 """Which runner a job gets, and how many of this machine's cores."""
 
 from steelyard.core.errors import JobError, import_extra
+from steelyard.core.processes import usable_cores
 from steelyard.metrics.learned.base import LearnedMetric
 from steelyard.metrics.python_function import PythonMetric
 from steelyard.models.providers.function import FunctionModel
@@ -10,7 +11,7 @@ from steelyard.pipeline.runners.base import Runner
 from steelyard.pipeline.runners.lean_beam import import_lean_beam
 from steelyard.pipeline.runners.local import InProcess, WorkerPool
 from steelyard.pipeline.runners.options import BeamOptions
-from steelyard.pipeline.runners.pool_start import SMALL_BYTES, usable_cores
+from steelyard.pipeline.runners.pool_start import SMALL_BYTES
 from steelyard.user_code.function import UserFunction
 
 # Below these, starting workers takes longer than they save.

@@ -3,26 +3,19 @@
 import contextlib
 import glob
 import itertools
-import math
 import multiprocessing
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from steelyard.core.job import Dataset
+from steelyard.core.processes import command_for, usable_cores
 
 LOOPBACK = "127.0.0.1"
 SMALL_BYTES = 8 << 20
 """Below this much input, starting workers takes longer than they save."""
 
-# The pool must find the same Steelyard, and the same modules of the user's, as the launcher.
-_PROGRAM = (
-    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
-    f"from {__package__}.pool import main; main()"
-)
 _STDERR = 2
 _MOST_FILES_MEASURED = 100
 
@@ -76,16 +69,6 @@ def pool_started_early(dataset: Dataset, workers: int | None) -> Iterator[None]:
             _early.pop().kill()
 
 
-def usable_cores() -> int:
-    """The cores that this process may use. A container may be allowed fewer than it sees."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
-
-
 def _is_large(dataset: Dataset) -> bool:
     """A quick guess, from some local files."""
     paths = (path for uri in dataset.uris for own in (uri, f"{uri}/*") for path in glob.iglob(own))
@@ -107,4 +90,4 @@ def _arguments_and_variables(workers: int) -> tuple[list[str], dict[str, str]]:
         # Otherwise what one thread has freed is of no use to the others.
         "MALLOC_ARENA_MAX": "1",
     }
-    return [sys.executable, "-P", "-c", _PROGRAM, *map(str, sys.path)], defaults | os.environ
+    return command_for(f"{__package__}.pool"), defaults | os.environ

@@ -34,9 +34,9 @@ class ChangedRows:
         """Take in some pairs. A gain is positive if the candidate did better; it failed `lost`."""
         both = (pairs.candidate.addresses, pairs.baseline.addresses)
         for kind, ranks in zip(KINDS, (gains, -gains, -1.0 * lost), strict=True):
-            rows = np.flatnonzero(ranks < 0)
-            rows = rows[np.lexsort([*both[0][rows].T[::-1], ranks[rows]])[:ROWS_LISTED]]
             kept = self._kept.get((metric, kind), [])
+            rows = np.flatnonzero(ranks <= kept[-1].rank if len(kept) == ROWS_LISTED else ranks < 0)
+            rows = rows[np.lexsort([*both[0][rows].T[::-1], ranks[rows]])[:ROWS_LISTED]]
             kept += (_Change(ranks[i], *(RowAddress(*at[i].tolist()) for at in both)) for i in rows)
             self._kept[metric, kind] = sorted(kept)[:ROWS_LISTED]
 

@@ -4,8 +4,12 @@ DuckDB joins the ids alone, and gives pairs of row numbers. What the tests need 
 in a temporary file of fixed-size records, so the number of metrics costs the join nothing.
 """
 
+import contextlib
+import functools
 import json
+import operator
 import os
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,20 +21,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.core.errors import JobError, alternatives
+from steelyard.core.processes import in_other_process, usable_cores
 from steelyard.core.values import NO_VALUE, Row, as_label
 from steelyard.metrics.text.formulas import COUNTS
 from steelyard.results.aggregation import slicing
 from steelyard.results.comparison.measures import Measure, corpus_counts
 from steelyard.results.display import without_variant
 from steelyard.results.stored.database import temporary_database
-from steelyard.results.stored.rows import Needs, score_table
+from steelyard.results.stored.rows import Needs, read_part, score_table
 from steelyard.results.stored.run import RowAddress, StoredRun, input_batch
 from steelyard.stats.breakdown import Groups
 from steelyard.stats.exact import Floats, Integers
 
 ROWS_IN_MEMORY = 50_000
+ROWS_WORTH_A_PROCESS = 250_000
 ABSENT = -1
 ROLES = ("baseline", "candidate")
+
+Labels = dict[str, dict[str, int]]
+"""For each slice column, the number that stands for each of its values in the records."""
+
+_BY_POSITION = re.compile(rb':\d+["#]')
+"""Found in each of `Split.row_ids`, as JSON, and in its repeats."""
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class ComparedRun(NamedTuple):
@@ -102,7 +115,7 @@ class Pairing:
     ) -> None:
         self._runs, self._measures = dict(zip(ROLES, runs, strict=True)), measures
         self._corpus = {own.metric: own.corpus for own in measures if own.corpus}
-        self._labels = {column: {NO_VALUE: 0} for column in slices}
+        self._slices = slices
         self._layout = np.dtype(
             [
                 ("address", "i4", (2,)),
@@ -123,14 +136,7 @@ class Pairing:
 
     def __iter__(self) -> Iterator[PairedRows]:
         with temporary_database() as (db, folder):
-            # DuckDB takes in the baseline's ids while Python reads the candidate.
-            with ThreadPoolExecutor(1) as database:
-                loads = [
-                    database.submit(self._load, db, folder, role, self._write(folder, role))
-                    for role in ROLES
-                ]
-            for load in loads:
-                load.result()
+            self._read(db, folder)
             columns = ", ".join(f"coalesce({role}.rowid, {ABSENT}) AS {role}" for role in ROLES)
             join = f"SELECT {columns} FROM baseline FULL JOIN candidate USING (id)"
             [(count,)] = db.execute(f"CREATE TABLE pairs AS {join}").fetchall()
@@ -141,22 +147,37 @@ class Pairing:
                     {role: self._fetch(folder / role, numbers[role]) for role in ROLES}
                 )
 
-    def _write(self, folder: Path, role: str) -> Path:
-        """Write a run's records to a file named by its role. Gives the file of its ids."""
-        run, id_path = self._runs[role].run, folder / f"{role}.jsonl"
-        with (folder / role).open("wb") as records, id_path.open("wb") as ids:
+    def _read(self, db: duckdb.DuckDBPyConnection, folder: Path) -> None:
+        """Reading takes most of the time, so a large baseline is read beside the candidate."""
+        write = functools.partial(self._write, folder, "baseline")
+        is_large = self._runs["baseline"].run.summary["rows"] >= ROWS_WORTH_A_PROCESS
+        started = in_other_process if is_large and usable_cores() > 1 else contextlib.nullcontext
+        with started(write) as baseline_labels, ThreadPoolExecutor(1) as database:
+            self._labels = self._write(folder, "candidate")
+            loaded = database.submit(self._load, db, folder, "candidate")
+            self._renumbered = [
+                _numbers(column, list(own), self._labels[column])
+                for column, own in baseline_labels().items()
+            ]
+        self._load(db, folder, "baseline")
+        loaded.result()
+
+    def _write(self, folder: Path, role: str) -> Labels:
+        """Write a run's records and its ids, to files named by its role."""
+        run, labels = self._runs[role].run, {column: {NO_VALUE: 0} for column in self._slices}
+        with (folder / role).open("wb") as records, (folder / f"{role}.jsonl").open("wb") as ids:
             for part, rows in enumerate(run.rows_by_part(self._needs(role))):
-                ids.write(msgspec.json.Encoder().encode_lines(self._ids(run, rows)))
-                records.write(self._records(role, part, rows).tobytes())
+                ids.write(self._ids(run, part, rows))
+                records.write(self._records(role, part, rows, labels).tobytes())
             # `ABSENT`, as an index, finds this last record.
             absent = np.zeros(1, self._layout)
             absent["address"], absent["values"] = ABSENT, np.nan
             records.write(absent.tobytes())
-        return id_path
+        return labels
 
-    def _load(self, db: duckdb.DuckDBPyConnection, folder: Path, role: str, id_path: Path) -> None:
+    def _load(self, db: duckdb.DuckDBPyConnection, folder: Path, role: str) -> None:
         """Put a run's ids in a table named by its role."""
-        run = self._runs[role].run
+        run, id_path = self._runs[role].run, folder / f"{role}.jsonl"
         db.execute(
             f"CREATE TABLE {role} AS SELECT md5_number(id) AS id FROM read_ndjson("
             f"{duckdb.ConstantExpression(str(id_path))}, records = false, columns = {{id: TEXT}})"
@@ -172,25 +193,29 @@ class Pairing:
 
     def _needs(self, role: str) -> Needs:
         run, _, names = self._runs[role]
-        has_odd_ids = run.record.id_column and not self._same_input
-        reads_input = self._labels or self.cluster or has_odd_ids
-        sections = ("id", "input") if reads_input else ("id",)
+        sections = ("id", "input") if self._slices or self.cluster else ("id",)
         metrics = frozenset(names[own.metric] for own in self._measures)
         has_skipped = any(run.summary["metrics"][name].get("skipped") for name in metrics)
         has_details = has_skipped or any(own.value is not None for own in self._measures)
         return Needs(frozenset(sections), metrics, values_only=not has_details)
 
-    def _ids(self, run: StoredRun, rows: list[Row]) -> Sequence[str | None]:
-        """The ids as text, so that 7 meets "7". None meets nothing."""
-        ids = [own if type(own := row["id"]) is str else as_label(own) for row in rows]
-        if self._same_input or not run.record.id_column:
-            return ids
+    def _ids(self, run: StoredRun, part: int, rows: list[Row]) -> bytes:
+        """The ids as lines of JSON text, so that 7 meets "7". Null meets nothing."""
+        ids = list(map(operator.itemgetter("id"), rows))
+        if set(map(type, ids)) != {str}:
+            ids = list(map(as_label, ids))
+        lines = _encode_lines(ids)
+        if self._same_input or not run.record.id_column or not _BY_POSITION.search(lines):
+            return lines
         # A row without an id is known by its position, which means nothing in other input.
-        given = input_batch(rows).column(run.record.id_column)
-        return [None if value in (None, "") else own for own, value in zip(ids, given, strict=True)]
+        if "input" not in rows[0]:
+            needs = Needs(frozenset({"id", "input"}), frozenset())
+            rows = read_part(run.parts[part].location, needs=needs)
+        given = zip(ids, input_batch(rows).column(run.record.id_column), strict=True)
+        return _encode_lines([None if value in (None, "") else own for own, value in given])
 
-    def _records(self, role: str, part: int, rows: list[Row]) -> NDArray[np.void]:
-        batch = input_batch(rows if self.cluster or self._labels else [])
+    def _records(self, role: str, part: int, rows: list[Row], labels: Labels) -> NDArray[np.void]:
+        batch = input_batch(rows if self.cluster or self._slices else [])
         records = np.zeros(len(rows), self._layout)
         records["address"][:, 0], records["address"][:, 1] = part, np.arange(len(rows))
         if self.cluster and role == self._cluster_role:
@@ -208,27 +233,26 @@ class Pairing:
             counts = corpus_counts(run, part, {names[n]: own for n, own in self._corpus.items()})
             for name, own in zip(self._corpus, counts, strict=True):
                 records[f"counts {name}"] = own
-        for index, (column, known) in enumerate(self._labels.items()):
+        for index, (column, known) in enumerate(labels.items()):
             values = batch.column(column)
-            if has_tags := slicing.has_tags(column):
+            if slicing.has_tags(column):
                 values = [sorted(slicing.slice_labels(column, value)) for value in values]
                 values = [own if own != [NO_VALUE] else None for own in values]
-            labels, codes, _ = slicing.factorize(values)
-            numbers = np.array([known.setdefault(label, len(known)) for label in labels], np.int64)
-            slicing.check_slice_size(column, 0 if has_tags else len(known) - 1)
-            records["slices"][:, index] = numbers[codes]
+            found, codes, _ = slicing.factorize(values)
+            records["slices"][:, index] = _numbers(column, found, known)[codes]
         return records
 
     def _fetch(self, path: Path, numbers: Any) -> NDArray[np.void]:
-        return np.asarray(np.memmap(path, self._layout, "r")[numbers])
+        return np.asarray(np.memmap(path, self._layout, "r").take(numbers))
 
     def _paired(self, records: dict[str, NDArray[np.void]]) -> PairedRows:
         old, new = records.values()
-        # A pair is in the candidate's slice, or else the baseline's.
-        numbers = np.where(new["slices"], new["slices"], old["slices"])
         slices = {}
         for index, (column, known) in enumerate(self._labels.items()):
-            labels, (used, codes) = list(known), np.unique(numbers[:, index], return_inverse=True)
+            # A pair is in the candidate's slice, or else the baseline's.
+            numbers = new["slices"][:, index]
+            numbers = np.where(numbers, numbers, self._renumbered[index][old["slices"][:, index]])
+            labels, (used, codes) = list(known), np.unique(numbers, return_inverse=True)
             slices[column] = slicing.Factorized([labels[number] for number in used], codes)
             if slicing.has_tags(column):
                 tags = [json.loads(labels[n]) if n else [NO_VALUE] for n in used]
@@ -237,10 +261,17 @@ class Pairing:
         before, after = (
             RunScores(
                 own["address"],
-                own["values"],
-                own["skipped"],
+                np.asfortranarray(own["values"]),
+                np.asfortranarray(own["skipped"]),
                 {name: own[f"counts {name}"] for name in self._corpus},
             )
             for own in (old, new)
         )
         return PairedRows(before, after, slicing.group_rows(len(old), slices, clusters))
+
+
+def _numbers(column: str, labels: list[str], known: dict[str, int]) -> Integers:
+    """The labels' numbers. New ones are added to `known`."""
+    numbers = np.array([known.setdefault(label, len(known)) for label in labels], np.int64)
+    slicing.check_slice_size(column, 0 if slicing.has_tags(column) else len(known) - 1)
+    return numbers

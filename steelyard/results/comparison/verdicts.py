@@ -129,8 +129,7 @@ def _corpus_test(group: Group, measure: Measure, of_mean: Comparison) -> Compari
 
 def _difference(after: Floats, before: Floats) -> Floats:
     difference = after - before
-    difference[np.abs(difference) <= _ROUNDING * np.abs(before)] = 0
-    return difference
+    return np.where(np.abs(difference) <= _ROUNDING * np.abs(before), 0, difference)
 
 
 def _count(pairs: PairedRows, measures: Sequence[Measure], changes: ChangedRows) -> None:
@@ -161,10 +160,13 @@ def _count(pairs: PairedRows, measures: Sequence[Measure], changes: ChangedRows)
         }
         if own.direction == "zero":
             means["distance"] = -gains
-        if own.scale:
-            worst = oriented(np.array(own.scale, np.float64), own.direction).min()
-            means["worst_gain"] = np.where(lost, worst - oriented(old, own.direction), gains)
         series = {key: Series(values) for key, values in means.items()}
+        if own.scale and not lost.any() and own.direction == "higher":
+            series["worst_gain"] = series["difference"]
+        elif own.scale:
+            worst = oriented(np.array(own.scale, np.float64), own.direction).min()
+            at_worst = np.where(lost, worst - oriented(old, own.direction), gains)
+            series["worst_gain"] = Series(at_worst)
         for groups in pairs.groups.values():
             groups.add_counts((name,), dict(zip(METRIC_COUNTS, marks, strict=True)))
             for key, values in series.items():
