@@ -55,12 +55,15 @@ def run(
     flags, beam_options = with_beam_options(flags, context.args)
     if verbose:
         log_to_stderr()
+
+    from steelyard.pipeline.runners.pool_start import likely_workers, pool_started_early
+
+    # Reading a job takes imports, so a pool that is sure to be wanted does not wait for that.
+    if workers and not beam_options:
+        context.with_resource(pool_started_early(workers))
     job = flags.job()
-
-    from steelyard.pipeline.runners.pool_start import pool_started_early
-
-    if not beam_options:
-        context.with_resource(pool_started_early(job.dataset, workers))
+    if not (workers or beam_options):
+        context.with_resource(pool_started_early(likely_workers(job.dataset)))
 
     from steelyard.pipeline.batching import BatchesCancelledError
     from steelyard.pipeline.launch import LaunchOptions, Submitted, run_job, submit_job

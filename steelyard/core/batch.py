@@ -1,10 +1,11 @@
 """The element of the pipeline: some rows, and what has been made of them so far."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from steelyard.core.json_rows import keys_of
 from steelyard.core.notes import Notes
 from steelyard.core.scores import Failure, Failures, Scores
 from steelyard.core.values import Row, as_label, column_values
@@ -45,7 +46,7 @@ class FieldRules:
 
 @dataclass(frozen=True)
 class Batch:
-    rows: list[Row]
+    rows: Sequence[Row]
     """As they were read; empty where a row is unreadable."""
     ids: list[Any]
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -68,7 +69,7 @@ class Batch:
 
     @cached_property
     def keys(self) -> set[str]:
-        return set().union(*self.rows)
+        return keys_of(self.rows)
 
     def column(self, name: str) -> list[Any]:
         if name == REPEATED_ROW:

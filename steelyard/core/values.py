@@ -1,18 +1,17 @@
 """How a row's values are found."""
 
 import functools
-import itertools
 import json
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from steelyard.core.json_rows import Row as Row
+from steelyard.core.json_rows import values_of
 from steelyard.core.paths import follow
 from steelyard.core.scores import FailureKind, RowError
-
-Row = dict[str, Any]
 
 NO_VALUE = "(none)"
 """The slice of the rows that have no value in its column."""
@@ -63,11 +62,11 @@ def spellings(column: str, keys: Iterable[str]) -> list[str]:
     )
 
 
-def column_values(rows: list[Row], column: str, keys: Collection[str]) -> list[Any]:
+def column_values(rows: Sequence[Row], column: str, keys: Collection[str]) -> list[Any]:
     """Each row's value of a column or dotted path, or None. `keys` are all the rows' keys."""
     names = spellings(column, keys)
     if len(names) == 1:
-        values = list(map(dict.get, rows, itertools.repeat(names[0])))
+        values = values_of(rows, names[0])
     else:
         values = [next((row[name] for name in names if name in row), None) for row in rows]
     # A column's own name may hold dots, so each dot may be the one at which the path starts.

@@ -1,5 +1,7 @@
 """Whether a dataset has a column."""
 
+from collections.abc import Sequence
+
 from steelyard.core.errors import JobError, alternatives
 from steelyard.core.values import Row, column_values, spellings
 from steelyard.datasets.source import Preview
@@ -43,7 +45,7 @@ class DatasetColumns:
         )
 
 
-def _holds(rows: list[Row], column: str) -> bool:
+def _holds(rows: Sequence[Row], column: str) -> bool:
     keys = set().union(*rows)
     if spellings(column, keys):
         return True

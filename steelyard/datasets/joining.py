@@ -7,7 +7,7 @@ import re
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
@@ -81,7 +81,7 @@ class Joined(DerivedSource):
         return replace(self, index=index, spool=None if self.folder else spool).derived(left)
 
 
-def _keys(rows: list[Row], key: str) -> list[str | None]:
+def _keys(rows: Sequence[Row], key: str) -> list[str | None]:
     """7, "7" and the "7.0" that pandas writes are one key."""
     values = column_values(rows, key, set().union(*rows))
     return [

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from steelyard.core import strict_json
 from steelyard.core.batch import Batch, FieldRules, Part
+from steelyard.core.json_rows import concatenated, keys_of
 from steelyard.core.literals import from_literal
 from steelyard.core.notes import Note, Notes, note
 from steelyard.core.scores import Failure, Failures
@@ -35,7 +36,8 @@ class BatchReader(Protocol):
 class _PendingBatch:
     """The rows gathered for the next batch."""
 
-    rows: list[Row] = field(default_factory=list)
+    rows: list[Sequence[Row]] = field(default_factory=list)
+    """Those of each block."""
     lines: list[bytes] = field(default_factory=list)
     ids: list[Any] = field(default_factory=list)
     unreadable: Failures = field(default_factory=dict)
@@ -71,17 +73,17 @@ class Reader:
                 pending.notes.add(Note("left_out", LEFT_OUT, block.left_out, True, ""))
             taken = 0
             while taken < len(block.rows):
-                if len(pending.rows) >= self.batch_rows or pending.size >= MAX_BATCH_BYTES:
+                if len(pending.ids) >= self.batch_rows or pending.size >= MAX_BATCH_BYTES:
                     yield self._batch(pending, Part(chunk.index, index, last=False), unchecked)
                     index += 1
                     pending, unchecked = _PendingBatch(), []
-                end = taken + self.batch_rows - len(pending.rows)
+                end = taken + self.batch_rows - len(pending.ids)
                 self._gather(pending, split, block.take(range(len(block.rows))[taken:end]))
                 taken = end
         yield self._batch(pending, Part(chunk.index, index, last=True), unchecked)
 
     def _gather(self, pending: _PendingBatch, split: Split, block: Block) -> None:
-        before = len(pending.rows)
+        before = len(pending.ids)
         for index, problem in block.problems.items():
             message = f"{split.place(block.numbers[index])}: {problem.message}"
             pending.unreadable[before + index] = Failure(problem.kind, message)
@@ -89,7 +91,7 @@ class Reader:
             if rows:
                 pending.notes.add(given, (before + row for row in rows))
         pending.ids += self._ids(split, block)
-        pending.rows += block.rows
+        pending.rows.append(block.rows)
         pending.lines += block.lines
         pending.size += sum(map(len, block.lines))
 
@@ -97,18 +99,18 @@ class Reader:
         if self.id_column is None:
             return split.row_ids(block.numbers)
         ids = column_values(block.rows, self.id_column, [self.id_column])
+        if all(ids):
+            return ids
         if None in ids:
-            ids = column_values(block.rows, self.id_column, set().union(*block.rows))
-        if None in ids or "" in ids:
-            pairs = zip(ids, split.row_ids(block.numbers), strict=True)
-            return [by_place if own in (None, "") else own for own, by_place in pairs]
-        return ids
+            ids = column_values(block.rows, self.id_column, keys_of(block.rows))
+        pairs = zip(ids, split.row_ids(block.numbers), strict=True)
+        return [by_place if own in (None, "") else own for own, by_place in pairs]
 
     def _batch(self, pending: _PendingBatch, part: Part, unchecked: list[Split]) -> Batch:
         # After reading and before scoring, so that no row of a replaced input is ever stored.
         for split in unchecked:
             split.check_unchanged()
-        rows, ids, lines = pending.rows, pending.ids, pending.lines
+        rows, ids, lines = concatenated(pending.rows), pending.ids, pending.lines
         batch = Batch(
             rows,
             ids,

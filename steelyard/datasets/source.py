@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from steelyard.core.notes import Note, Notes
 from steelyard.core.scores import Failures
@@ -19,11 +19,14 @@ Pick = Callable[[int], Sequence[int]]
 """Given the number of rows in the next block, the indexes of those that are wanted."""
 
 
+T = TypeVar("T")
+
+
 @dataclass
 class Block:
     """Consecutive rows of one split."""
 
-    rows: list[Row] = field(default_factory=list)
+    rows: Sequence[Row] = ()
     lines: list[bytes] = field(default_factory=list)
     """Each row as strict JSON."""
     numbers: Sequence[int] = ()
@@ -42,9 +45,9 @@ class Block:
             (given, {moved[row] for row in rows if row in moved}) for given, rows in self.notes
         )
         return Block(
-            [self.rows[index] for index in indexes],
-            [self.lines[index] for index in indexes],
-            [self.numbers[index] for index in indexes],
+            _taken(self.rows, indexes),
+            list(_taken(self.lines, indexes)),
+            _taken(self.numbers, indexes),
             {moved[old]: problem for old, problem in self.problems.items() if old in moved},
             [(given, rows) for given, rows in notes if rows or not given.counts_rows],
             self.left_out,
@@ -54,6 +57,12 @@ class Block:
     def size(self) -> int:
         """In bytes. Unreadable rows count, or a large file of them would be searched to its end."""
         return sum(map(len, self.lines)) + sum(len(p.message) for p in self.problems.values())
+
+
+def _taken(items: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
+    if isinstance(indexes, range):
+        return items[indexes.start : indexes.stop : indexes.step]
+    return [items[index] for index in indexes]
 
 
 class Split(ABC):
@@ -195,7 +204,7 @@ class Preview:
     row_bytes: float
     """The usual size of a row as JSON."""
 
-    def further_rows(self) -> Iterator[list[Row]]:
+    def further_rows(self) -> Iterator[Sequence[Row]]:
         """More of the dataset, within limits, to search for a column that the first rows lack."""
         rows = size = 0
         for block in (block for split, _ in self.source.split() for block in split.blocks()):

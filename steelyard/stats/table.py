@@ -16,6 +16,8 @@ BUCKET_BITS = 13
 
 _MOST_WAITING = 64
 _CELLS_WORTH_SORTING = 2000
+_NARROWEST = ("<i1", "<i2", "<i4", "<i4", "<i8", "<i8", "<i8", "<i8")
+"""By the whole bytes in a number's bits."""
 _COMBINE = {"low": np.minimum, "high": np.maximum}
 
 Columns = dict[str, NDArray[Any]]
@@ -145,8 +147,8 @@ def _joined(pieces: list[_Piece]) -> _Piece:
 def pack(column: NDArray[Any]) -> Packing:
     stored = "<f8"
     if column.dtype.kind == "i":
-        bits = int(np.abs(column).max()).bit_length() if column.size > 1 else 63
-        stored = next(f"<i{size}" for size in (1, 2, 4, 8) if bits < size * 8)
+        largest = int(max(column.max(), -column.min())) if column.size > 1 else 1 << 62
+        stored = _NARROWEST[largest.bit_length() // 8]
     return stored, column.shape, column.astype(stored, copy=False).tobytes()
 
 

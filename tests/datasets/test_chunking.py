@@ -13,7 +13,7 @@ import pytest
 
 from steelyard.core.job import Dataset
 from steelyard.datasets import chunking, files
-from steelyard.datasets.formats import delimited, json_array, json_lines
+from steelyard.datasets.formats import delimited, json_array, json_lines, records
 from steelyard.datasets.formats.input_file import Span
 from steelyard.datasets.reading import Chunk, Reader
 from tests.support.datasets import previewed, read, read_chunks, saved
@@ -85,7 +85,7 @@ def test_every_row_is_read_once(tmp_path, monkeypatch, seed):
         suffix = rng.choice(list(WRITERS))
         numbered = WRITERS[suffix](rng, tmp_path / f"{shard}.{suffix}")
         expected |= {f"{shard}.{suffix}:{number}": row for number, row in numbered.items()}
-    for module in (delimited, json_array, json_lines):
+    for module in (delimited, json_array, json_lines, records):
         monkeypatch.setattr(module, "BLOCK_BYTES", rng.choice([1, 7, 100, 10_000]))
     monkeypatch.setattr(chunking, "_FEWEST_CHUNKS", rng.choice([1, 10, 200]))
     monkeypatch.setattr(chunking, "_CALLED_BATCH_ROWS", (1, rng.randint(1, 30)))

@@ -1,11 +1,13 @@
 import csv
 import gzip
 import io
+import random
 
 import pytest
 
 from steelyard.core.errors import JobError
 from steelyard.core.job import Dataset
+from steelyard.datasets.formats import records
 from steelyard.datasets.registry import open_source
 from tests.support.datasets import read, saved
 
@@ -155,3 +157,19 @@ def test_shards_may_differ_in_layout_or_be_empty(tmp_path):
 def test_two_columns_of_one_name_are_refused(tmp_path):
     with pytest.raises(JobError, match="two columns named 'response'"):
         read(saved(tmp_path / "a.csv", "id,response,response\n1,a,b\n"))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_reading_many_records_at_once_equals_reading_each_with_care(tmp_path, monkeypatch, seed):
+    rng = random.Random(seed)
+    cells = ["a", "", " b", "é\u2028語\x0b", '"c,\r\nd"', '"e ""f"""', '""', '"g\rh"']
+    cells += ['5" disk', '"i"j', '"open', ' "k"'] * (seed % 2)
+    ends = rng.sample(["\n", "\r\n", "\r", "\n\n"], rng.randint(1, 3))
+    lines = (",".join(rng.choices(cells, k=3)) + rng.choice(ends) for _ in range(40))
+    path = saved(tmp_path / "a.csv", "prompt,response,reference\n1,2,3\n" + "".join(lines))
+    monkeypatch.setattr(records, "BLOCK_BYTES", rng.choice([1, 20, 60, 10_000]))
+    at_once = read(path)
+    monkeypatch.setattr(records._Lines, "well_quoted", lambda _: [])
+    with_care = read(path)
+    assert (at_once.ids, at_once.rows) == (with_care.ids, with_care.rows)
+    assert at_once.failures == with_care.failures

@@ -9,7 +9,7 @@ import pytest
 
 import steelyard
 from steelyard.core.job import Dataset
-from steelyard.pipeline.runners.pool_start import PoolProcess, pool_started_early
+from steelyard.pipeline.runners.pool_start import PoolProcess, likely_workers, pool_started_early
 from tests.support.command import command, run_summary, start, wait_until, write_job
 from tests.support.data import write_jsonl
 
@@ -127,14 +127,14 @@ def test_an_early_pool_is_taken_only_if_a_new_one_would_be_the_same(monkeypatch)
 
     before, dataset = set(psutil.Process().children()), Dataset(uris=["rows.jsonl"])
     for changes in (False, True):
-        with pool_started_early(dataset, 2):
+        with pool_started_early(2):
             (early,) = started()
             if changes:
                 monkeypatch.setenv("SET_BY_A_USERS_MODULE", "1")
             pool = PoolProcess.start(2)
             assert (pool.process.pid == early.pid, early.is_running()) == (not changes, not changes)
             pool.kill()
-    with pool_started_early(dataset, 2):
+    with pool_started_early(2):
         assert started()
-    with pool_started_early(dataset, None):
+    with pool_started_early(likely_workers(dataset)):
         assert not started()

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
@@ -106,7 +107,9 @@ def arrow_rows(table: Any) -> list[Row]:
             # Older writers store text as plain bytes. Real bytes are kept, as base64.
             with contextlib.suppress(pa.ArrowInvalid):
                 table = table.set_column(index, column.name, table[index].cast(pa.string()))
-    rows: list[Row] = table.to_pylist(maps_as_pydicts="lossy")
+    # Asking for maps as dicts makes every column five times as slow.
+    may_have_maps = re.search("map<|extension<", "".join(map(str, table.schema.types)))
+    rows: list[Row] = table.to_pylist(maps_as_pydicts="lossy" if may_have_maps else None)
     for name in (column.name for column in table.schema if column.metadata == HOLDS_JSON):
         for row in rows:
             row[name] = json.loads(row[name]) if isinstance(row[name], str) else row[name]

@@ -73,10 +73,11 @@ def read(span: Span) -> Iterator[Block]:
 def pieces(span: Span) -> Iterator[Piece]:
     _allow_long_cells()
     with open_bytes(span.file) as stream:
-        header: list[Record] = []
-        for records in record_lists(as_text(stream, span.file), span.file):
-            yield functools.partial(blocks_of, iter(header + records), span.file)
-            header = header or records[:1]
+        lists = record_lists(as_text(stream, span.file), span.file)
+        if not (first := list(next(lists, []))):
+            return
+        for records in itertools.chain([first[1:]], lists):
+            yield functools.partial(blocks_of, itertools.chain(first[:1], records), span.file)
 
 
 def blocks_of(records: Records, file: InputFile) -> Iterator[Block]:
@@ -107,8 +108,9 @@ def _name(cell: str) -> str:
 
 
 def _next_block(records: Records, names: list[str], file: InputFile) -> Block | None:
+    rows: list[Row] = []
     numbers: list[int] = []
-    block = Block(numbers=numbers)
+    block = Block(rows, numbers=numbers)
     size, usual_width = 0, len(names) if all(names) else None
     row: Row | Failure
     for number, cells in records:
@@ -131,7 +133,7 @@ def _next_block(records: Records, names: list[str], file: InputFile) -> Block | 
             row, line = {}, b"{}"
         elif isinstance(cells, list) and (len(cells) < len(names) or _BACKSLASH in line):
             _note_doubt(cells, names, file, number, len(numbers))
-        block.rows.append(row)
+        rows.append(row)
         block.lines.append(line)
         numbers.append(number)
         size += len(line)

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from steelyard.core import strict_json
+from steelyard.core import json_rows, strict_json
 from steelyard.core.errors import JobError
 from steelyard.core.scores import Failure
 from steelyard.core.values import Row, nesting
@@ -47,7 +47,6 @@ _LIST_ON_EACH_LINE = re.compile(r"\[.*\]\s*\n\s*\[")
 _TOO_DEEP = unreadable(f"nested deeper than the limit of {MAX_ROW_DEPTH} levels.")
 
 Ends = NDArray[np.intp]
-_decode_row = msgspec.json.Decoder(Row).decode
 
 
 def inspect(file: InputFile, _expected: Collection[str]) -> InputFile:
@@ -89,20 +88,26 @@ def _count_lines(span: Span) -> int:
     with open_bytes(span.file) as stream:
         left = (span.end or span.file.size) - 1 - stream.seek(max(span.start - 1, 0))
         while data := stream.read(min(left, BLOCK_BYTES)):
-            count += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            count += _count_newlines(data)
             left -= len(data)
     return count
 
 
+def _count_newlines(data: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
 def pieces(span: Span) -> Iterator[Piece]:
-    return (functools.partial(_parsed, *own[:2], span.file) for own in _numbered_data(span))
+    return (functools.partial(_parsed, *own, span.file) for own in _numbered_data(span))
 
 
 read = functools.partial(parsed, pieces)
 
 
 def picked(span: Span, pick: Pick) -> Iterator[Block]:
-    for data, number, ends in _numbered_data(span):
+    for data, number in _numbered_data(span):
+        ends = _line_ends(data)
         starts = np.append(0, ends[:-1] + 1)
         # Any other line may be blank, and so no row.
         if not (np.frombuffer(data, np.uint8)[starts] == ord("{")).all():
@@ -113,15 +118,14 @@ def picked(span: Span, pick: Pick) -> Iterator[Block]:
         yield replace(block, numbers=[number + row for row in rows])
 
 
-def _numbered_data(span: Span) -> Iterator[tuple[bytes, int, Ends]]:
-    """Many lines at a time, with the number of the first, and where each ends."""
+def _numbered_data(span: Span) -> Iterator[tuple[bytes, int]]:
+    """Many lines at a time, with the number of the first."""
     with open_bytes(span.file) as stream:
         number = span.first_line or 1
         for data in _line_data(stream, span):
-            ends = _line_ends(data)
             if not data.isspace():
-                yield data, number, ends
-            number += len(ends)
+                yield data, number
+            number += _count_newlines(data) + (not data.endswith(b"\n"))
 
 
 def _line_ends(data: bytes) -> Ends:
@@ -180,12 +184,14 @@ def parse_lines(lines: list[bytes], first_number: int, file: InputFile, data: by
         lines = [line.strip(b"\r") for line in lines]
     if len(data) <= 4 * BLOCK_BYTES and not _may_be_too_deep(data, len(lines)):
         try:
-            rows = list(map(_decode_row, lines))
-            return Block(rows, lines, range(first_number, first_number + len(lines)))
+            return Block(
+                json_rows.decoded(lines), lines, range(first_number, first_number + len(lines))
+            )
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             pass  # Some line needs a closer look.
+    rows: list[Row] = []
     numbers: list[int] = []
-    block = Block(numbers=numbers)
+    block = Block(rows, numbers=numbers)
     for number, line in enumerate(lines, first_number):
         # Files that were joined have a byte-order mark in the middle, too.
         too_large = TOO_LARGE if len(line) > MAX_ROW_BYTES else None
@@ -195,7 +201,7 @@ def parse_lines(lines: list[bytes], first_number: int, file: InputFile, data: by
         if isinstance(parsed_line, Failure):
             block.problems[len(numbers)] = parsed_line
             parsed_line = ({}, b"{}")
-        block.rows.append(parsed_line[0])
+        rows.append(parsed_line[0])
         block.lines.append(parsed_line[1])
         numbers.append(number)
     return block

@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+import numpy as np
+
 from steelyard.core.errors import JobError
 from steelyard.core.scores import Failure
 from steelyard.datasets.formats.input_file import (
@@ -26,7 +28,7 @@ Record = tuple[int, list[str] | Failure]
 """Its first line's number, and its cells."""
 
 
-def record_lists(stream: IO[str], file: InputFile) -> Iterator[list[Record]]:
+def record_lists(stream: IO[str], file: InputFile) -> Iterator[Iterable[Record]]:
     """The records that are not empty, from the header on, many at a time."""
     lines = _Lines(stream, file)
     careful = _records(lines, file)
@@ -70,6 +72,34 @@ def _reader(lines: Iterable[str], file: InputFile) -> Any:
     return csv.reader(
         lines, delimiter=file.delimiter, strict=True, skipinitialspace=file.has_spaces
     )
+
+
+def _whole_lines(text: str, delimiter: str) -> int:
+    """How many lines a text has, if each quotation mark opens, closes or is doubled. Else 0."""
+    if not (text.endswith("\n") and delimiter.isascii()):
+        return 0
+    codes = np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    # Before the first character stands the last, which is a newline.
+    neighbours = np.append(codes[quotes[::2] - 1], codes[quotes[1::2] + 1])
+    if len(quotes) % 2 or neighbours.tobytes().strip(f'"\r\n{delimiter}'.encode()):
+        return 0
+    lone_returns = codes[np.flatnonzero(codes == ord("\r")) + 1] != ord("\n")
+    return int(np.count_nonzero(codes == ord("\n")) + lone_returns.sum())
+
+
+def _parsed_late(text: str, count: int, first: int, file: InputFile) -> Iterator[Record]:
+    # `splitlines` is quicker, but it also cuts at rare characters that end no line.
+    lines = text.splitlines(keepends=True)
+    reader, number = _reader(lines if len(lines) == count else _split(text), file), first
+    for cells in reader:
+        if cells and (cells[0].strip() or any(map(str.strip, cells))):
+            yield number, cells
+        number = first + reader.line_num
+
+
+def _split(text: str) -> list[str]:
+    return io.StringIO(text, newline="").readlines()
 
 
 def _are_plain_rows(lines: list[str], cells: list[str], width: int) -> bool:
@@ -116,23 +146,35 @@ class _Lines:
     def is_going_back(self) -> bool:
         return bool(self._again)
 
-    def well_quoted(self) -> list[Record]:
-        """The next records up to any doubt, without a step in Python for each line."""
+    def well_quoted(self) -> Iterable[Record]:
+        """The next records up to any doubt. If there is none, they are parsed only when read."""
         if self._again:
             return []
-        file, first = self._file, self.start_record()
-        text = self._stream.read(BLOCK_BYTES) + self._stream.readline(MAX_ROW_BYTES + 1)
-        lines, found, done = io.StringIO(text, newline="").readlines(), list[Record](), 0
-        if len(text) <= MAX_ROW_BYTES and not (file.delimiter == "\t" and '"' in text):
-            reader = _reader(lines, file)
-            with contextlib.suppress(csv.Error):
-                for cells in reader:
-                    if cells and (cells[0].strip() or any(map(str.strip, cells))):
-                        found.append((first + done, cells))
-                    done = reader.line_num
+        file, first, text = self._file, self.start_record(), self._next_text()
+        is_plain = len(text) <= MAX_ROW_BYTES and not (file.delimiter == "\t" and '"' in text)
+        if is_plain and (count := _whole_lines(text, file.delimiter)):
+            self._lines_before += count
+            return _parsed_late(text, count, first, file)
+        lines, found, done = _split(text), list[Record](), 0
+        with contextlib.suppress(csv.Error):
+            for cells in (reader := _reader(lines if is_plain else [], file)):
+                if any(map(str.strip, cells)):
+                    found.append((first + done, cells))
+                done = reader.line_num
         self._lines_before += done
         self._again.extend(lines[done:])
         return found
+
+    def _next_text(self) -> str:
+        """Many lines. They go on to the end of a quoted cell, if that is near."""
+        pieces = [self._stream.read(BLOCK_BYTES) + self._stream.readline(MAX_ROW_BYTES + 1)]
+        quotes, size = pieces[0].count('"'), len(pieces[0])
+        while quotes % 2 and size < 2 * BLOCK_BYTES:
+            if not (line := self._stream.readline(MAX_ROW_BYTES + 1)):
+                break
+            pieces.append(line)
+            quotes, size = quotes + line.count('"'), size + len(line)
+        return "".join(pieces)
 
     def start_record(self) -> int:
         self._lines_before += len(self.record)

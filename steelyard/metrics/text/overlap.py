@@ -65,12 +65,12 @@ class Pairs:
         self.responses = self.row_bounds[self.rows]
         self.references = np.arange(len(references)) + self.rows + 1
         """Each pair's two places in `texts`."""
-        self.texts = responses + references
         if len(responses) == len(references):
+            self.texts = [""] * (2 * len(responses))
             self.texts[::2], self.texts[1::2] = responses, references
         else:
             places = np.concatenate([self.row_bounds[:-1], self.references])
-            self.texts = [self.texts[given] for given in places.argsort().tolist()]
+            self.texts = list(map((responses + references).__getitem__, places.argsort().tolist()))
 
     @staticmethod
     def of(inputs: Inputs, normalize: bool = False) -> "Pairs":

@@ -8,9 +8,12 @@ import os
 import signal
 import subprocess
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from steelyard.core.job import Dataset
 from steelyard.core.processes import command_for, usable_cores
+
+if TYPE_CHECKING:
+    from steelyard.core.job import Dataset
 
 LOOPBACK = "127.0.0.1"
 SMALL_BYTES = 8 << 20
@@ -57,25 +60,25 @@ class PoolProcess:
 
 
 @contextlib.contextmanager
-def pool_started_early(dataset: Dataset, workers: int | None) -> Iterator[None]:
-    """If the job will likely need a pool, have that do its imports while the launcher does."""
-    count = workers or (usable_cores() if _is_large(dataset) else 1)
+def pool_started_early(workers: int) -> Iterator[None]:
+    """Have a pool for several workers do its imports while the launcher does."""
     try:
-        if count > 1:
-            _early.append(PoolProcess(count))
+        if workers > 1:
+            _early.append(PoolProcess(workers))
         yield
     finally:
         while _early:
             _early.pop().kill()
 
 
-def _is_large(dataset: Dataset) -> bool:
+def likely_workers(dataset: "Dataset") -> int:
     """A quick guess, from some local files."""
     paths = (path for uri in dataset.uris for own in (uri, f"{uri}/*") for path in glob.iglob(own))
     with contextlib.suppress(OSError, ValueError):
         size = sum(map(os.path.getsize, itertools.islice(paths, _MOST_FILES_MEASURED)))
-        return size >= SMALL_BYTES and not (dataset.limit or dataset.sample)
-    return False
+        if size >= SMALL_BYTES and not (dataset.limit or dataset.sample):
+            return usable_cores()
+    return 1
 
 
 def _arguments_and_variables(workers: int) -> tuple[list[str], dict[str, str]]:

@@ -121,7 +121,7 @@ def cluster_hashes(batch: Batch, column: str) -> Integers:
     hashes = _hashes(labels)[numbers]
     if NO_VALUE in labels:
         alone = np.flatnonzero(numbers == labels.index(NO_VALUE))
-        hashes[alone] = _hashes([repr(batch.rows[index]) for index in alone])
+        hashes[alone] = _hashes([repr(batch.rows[index]) for index in alone.tolist()])
     return hashes
 
 
