@@ -54,7 +54,14 @@ def million(bench: Bench, pairs: list[Pair]) -> Iterator[Measured]:
     yield _measured(
         bench, "- the first 1,000, which takes no choosing", _job(bench, data, limit=1000)
     )
-    yield _measured(bench, "- `compare`", ["compare", run, run], is_run=False)
+    longer = (
+        (f"{one} more" if len(one) % 2 else one, other) for one, other in datasets.sentences(pairs)
+    )
+    datasets.write_jsonl(data, datasets.rows(longer, 10**6))
+    shutil.rmtree(bench.folder / "work")
+    bench.command(*_job(bench, data))
+    words = ["compare", bench.folder / "work/last", run]
+    yield _measured(bench, "- `compare`, with half of the responses changed", words, is_run=False)
     lowest = bench.command("rows", run, "--where=bleu>0.1", "--sort=rouge_1", "--limit=20")
     yield "- `rows`, the 20 lowest", f"{lowest.seconds:.1f} s, {lowest.megabytes:,.0f} MB"
 

@@ -62,31 +62,28 @@ def encode_jsonl(batch: Batch) -> bytes:
     """A batch as JSON Lines. It equals `row_dicts`, but is built by columns for speed."""
     if not len(batch):
         return b""
-    columns = [_encode_each(batch.ids), batch.lines or list(map(_encode, batch.rows))]
-    before = [b'{"id":', b',"input":']
+    columns = [_openings(batch.ids), batch.lines or list(map(_encode, batch.rows))]
     if batch.generated:
-        columns.append([_encode(_generated(batch, index)) for index in range(len(batch))])
-        before.append(b',"generated":')
-    pieces = [piece for text in before for piece in (text, b"")]
-    places = list(range(1, len(pieces), 2))
+        made = (_encode(_generated(batch, index)) for index in range(len(batch)))
+        columns.append([b',"generated":' + own for own in made])
     opening = b',"scores":{'
     for name, scores in batch.scores.items():
         columns.append(_score_cells(b'%b%b:{"value":' % (opening, _encode(name)), scores))
-        places.append(len(pieces))
-        pieces.append(b"")
         opening = b"},"
-    pieces.append(b"}}}\n" if batch.scores else b',"scores":{}}\n')
-    width, pieces = len(pieces), pieces * len(batch)
-    for place, column in zip(places, columns, strict=True):
+    width = len(columns) + 1
+    pieces = [b"}}}\n" if batch.scores else b',"scores":{}}\n'] * (width * len(batch))
+    for place, column in enumerate(columns):
         pieces[place::width] = column
     return b"".join(pieces)
 
 
-def _encode_each(values: list[Any]) -> list[bytes]:
+def _openings(ids: list[Any]) -> list[bytes]:
+    """Each row up to its input."""
     try:
-        return list(map(msgspec.json.Encoder().encode, values))
+        lines = msgspec.json.Encoder().encode_lines(ids)[:-1]
     except (TypeError, UnicodeEncodeError):
-        return list(map(_encode, values))
+        lines = b"\n".join(map(_encode, ids))
+    return (b'{"id":%b,"input":' % lines.replace(b"\n", b',"input":\n{"id":')).split(b"\n")
 
 
 def _score_cells(before: bytes, scores: Scores) -> list[bytes]:
