@@ -153,4 +153,7 @@ def start(bench: Bench, pairs: list[Pair]) -> Iterator[Line]:
 SECTIONS: dict[str, Callable[[Bench, list[Pair]], Iterator[tuple]]] = {
     section.__name__: section
     for section in (start, sentences, pages, vocabulary, chrf, memory, shards, ten_million)
-} | {own.__name__: own for own in (workloads.million, workloads.options, workloads.tools)}
+} | {
+    own.__name__: own
+    for own in (workloads.formats, workloads.million, workloads.options, workloads.tools)
+}

@@ -1,8 +1,10 @@
 """Other work than six metrics on plain JSONL, each beside another version if one is given."""
 
+import itertools
 import json
 import random
 import shutil
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,47 +24,54 @@ Measured = tuple[str, str]
 
 def _job(bench: Bench, data: Path, metrics: list = METRICS, **dataset: object) -> list[object]:
     job = {"dataset": {"uris": str(data), **dataset}, "metrics": metrics, "output": "work"}
-    (file := bench.folder / "job.json").write_text(json.dumps(job))
+    (file := bench.folder / f"{uuid.uuid4().hex}.json").write_text(json.dumps(job))
     return ["run", file, "--workers=2", "--run-id=last"]
 
 
-def _measured(bench: Bench, title: str, words: list[object], is_run: bool = True) -> Measured:
-    def cost(version: Bench) -> Cost:
-        if is_run:
-            shutil.rmtree(bench.folder / "work", ignore_errors=True)
+def _in_turns(bench: Bench, commands: dict[str, list[object]]) -> Iterator[Measured]:
+    """Commands and versions take turns, so that a busy spell of the machine falls on all."""
+
+    def cost(version: Bench, words: list[object]) -> Cost:
+        shutil.rmtree(bench.folder / "work", ignore_errors=True)
         return version.command(*words)
 
-    versions = list(dict.fromkeys([bench.earlier, bench]))
-    rounds = [list(map(cost, versions)) for _ in range(bench.repeats)]
-    middle = [
-        sorted(own, key=lambda c: c.seconds)[len(own) // 2] for own in zip(*rounds, strict=True)
-    ]
-    texts = [
-        f"{c.seconds:.1f} s, {c.cpu_seconds:.1f} s of CPU, {c.megabytes:,.0f} MB" for c in middle
-    ]
-    return title, "; the other version: ".join(reversed(texts))
+    def middle(costs: list[Cost]) -> str:
+        own = sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]
+        return f"{own.seconds:.1f} s, {own.cpu_seconds:.1f} s of CPU, {own.megabytes:,.0f} MB"
+
+    costs = {title: {bench: [], bench.earlier: []} for title in commands}
+    for _, title in itertools.product(range(bench.repeats), commands):
+        for version, own in costs[title].items():
+            own.append(cost(version, commands[title]))
+    for title, by_version in costs.items():
+        yield title, "; the other version: ".join(map(middle, by_version.values()))
+
+
+def formats(bench: Bench, pairs: list[Pair]) -> Iterator[Measured]:
+    jobs = {}
+    for suffix, write in datasets.WRITERS.items():
+        data = bench.folder / f"data.{suffix}"
+        write(data, datasets.rows(datasets.sentences(pairs), 10**6))
+        jobs[f"A million rows in one .{suffix} file"] = _job(bench, data)
+    return _in_turns(bench, jobs)
 
 
 def million(bench: Bench, pairs: list[Pair]) -> Iterator[Measured]:
-    for suffix, write in reversed(datasets.WRITERS.items()):
-        write(
-            data := bench.folder / f"data.{suffix}", datasets.rows(datasets.sentences(pairs), 10**6)
-        )
-        yield _measured(bench, f"A million rows in one .{suffix} file", _job(bench, data))
-    run = shutil.move(bench.folder / "work/last", bench.folder / "million")
-    yield _measured(bench, "- a sample of 1,000", _job(bench, data, sample=1000))
-    yield _measured(
-        bench, "- the first 1,000, which takes no choosing", _job(bench, data, limit=1000)
-    )
-    longer = (
-        (f"{one} more" if len(one) % 2 else one, other) for one, other in datasets.sentences(pairs)
-    )
-    datasets.write_jsonl(data, datasets.rows(longer, 10**6))
-    shutil.rmtree(bench.folder / "work")
-    bench.command(*_job(bench, data))
-    words = ["compare", bench.folder / "work/last", run]
-    yield _measured(bench, "- `compare`, with half of the responses changed", words, is_run=False)
-    lowest = bench.command("rows", run, "--where=bleu>0.1", "--sort=rouge_1", "--limit=20")
+    data, runs = bench.folder / "data.jsonl", [bench.folder / name for name in ("old", "new")]
+    for run, added in zip(runs, (" more", ""), strict=True):
+        texts = ((one + added * (len(one) % 2), other) for one, other in datasets.sentences(pairs))
+        datasets.write_jsonl(data, datasets.rows(texts, 10**6))
+        shutil.rmtree(bench.folder / "work", ignore_errors=True)
+        bench.command(*_job(bench, data))
+        shutil.move(bench.folder / "work/last", run)
+    commands = {
+        "A million rows": _job(bench, data),
+        "- a sample of 1,000": _job(bench, data, sample=1000),
+        "- the first 1,000, which takes no choosing": _job(bench, data, limit=1000),
+        "- `compare`, with half of the responses changed": ["compare", *runs],
+    }
+    yield from _in_turns(bench, commands)
+    lowest = bench.command("rows", runs[1], "--where=bleu>0.1", "--sort=rouge_1", "--limit=20")
     yield "- `rows`, the 20 lowest", f"{lowest.seconds:.1f} s, {lowest.megabytes:,.0f} MB"
 
 
@@ -72,16 +81,18 @@ def options(bench: Bench, pairs: list[Pair]) -> Iterator[Measured]:
     datasets.write_jsonl(
         data, (row | {name: str(rng.randrange(1000)) for name in "abcde"} for row in rows)
     )
-    yield _measured(bench, "200,000 rows", _job(bench, data))
-    yield _measured(bench, "- by four columns of 1,000 values", _job(bench, data, slices=[*"abcd"]))
-    yield _measured(bench, "- `rouge_l_sum` alone", _job(bench, data, ["rouge_l_sum"]))
     stemmed = {"type": "rouge_l_sum", "use_stemmer": True, "split_summaries": True}
-    yield _measured(
-        bench, "- with `use_stemmer` and `split_summaries`", _job(bench, data, [stemmed])
-    )
     many = [{"name": f"m{n}", "type": f"rouge_{n % 4 + 1}"} for n in range(40)]
-    wide = _job(bench, data, many, slices=[*"abcde"], limit=10_000)
-    yield _measured(bench, "10,000 rows, 40 metrics, five such columns", wide)
+    jobs = {
+        "200,000 rows": _job(bench, data),
+        "- by four columns of 1,000 values": _job(bench, data, slices=[*"abcd"]),
+        "- `rouge_l_sum` alone": _job(bench, data, ["rouge_l_sum"]),
+        "- with `use_stemmer` and `split_summaries`": _job(bench, data, [stemmed]),
+        "10,000 rows, 40 metrics, five such columns": _job(
+            bench, data, many, slices=[*"abcde"], limit=10_000
+        ),
+    }
+    return _in_turns(bench, jobs)
 
 
 def tools(bench: Bench, _pairs: list[Pair]) -> Iterator[Measured]:
@@ -91,5 +102,8 @@ def tools(bench: Bench, _pairs: list[Pair]) -> Iterator[Measured]:
 
     rows = ({"response": message(n), "reference": message(n - n % 2)} for n in range(200_000))
     datasets.write_jsonl(data := bench.folder / "data.jsonl", rows)
-    yield _measured(bench, "200,000 rows, the four tool-call metrics", _job(bench, data, TOOLS))
-    yield _measured(bench, "- the first 20,000", _job(bench, data, TOOLS, limit=20_000))
+    jobs = {
+        "200,000 rows, the four tool-call metrics": _job(bench, data, TOOLS),
+        "- the first 20,000": _job(bench, data, TOOLS, limit=20_000),
+    }
+    return _in_turns(bench, jobs)

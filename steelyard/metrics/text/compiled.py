@@ -23,6 +23,8 @@ from steelyard.metrics.text.tokenizers import Tokenizer
 
 # One becomes two characters, and the other depends on whether it ends a word.
 _NOT_LOWERED_ONE_FOR_ONE = "İΣ"
+# Most text needs a small part of Unicode. Lower case keeps within each of these.
+_LIMITS = (0x10000, 0x20000, sys.maxunicode + 1)
 
 
 class CompiledOverlap(Overlap):
@@ -93,8 +95,7 @@ def _characters(pairs: Pairs, tokenizer: Tokenizer) -> tuple[Counts, Codes, Code
     """Where each prepared text starts, all their characters, and an alphabet that has those."""
     texts = _prepared(pairs, tokenizer)
     joined = pairs.joined if texts is pairs.texts else Joined(texts)
-    # Most text, emoji included, needs a small part of Unicode. Lower case keeps to that part.
-    limit = 0x20000 if joined.distinct.max(initial=0) < 0x20000 else sys.maxunicode + 1
+    limit = next(own for own in _LIMITS if own > joined.distinct.max(initial=0))
     if tokenizer.lower and any(ord(one) in joined.distinct for one in _NOT_LOWERED_ONE_FOR_ONE):
         joined = Joined(list(map(str.lower, texts)))
     starts, codes = joined.starts, joined.codes

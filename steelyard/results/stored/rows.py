@@ -198,7 +198,8 @@ def _decoder(needs: Needs | None) -> "msgspec.json.Decoder[Row]":
 
 def _from_jsonl(data: bytes, only: Sequence[int] | None, needs: Needs | None) -> list[Row]:
     if only is not None:
-        data = b"\n".join(map(io.BytesIO(data).readlines().__getitem__, only))
+        lines = list(itertools.islice(io.BytesIO(data), max(only, default=0) + 1))
+        data = b"\n".join(map(lines.__getitem__, only))
     return _decoder(needs).decode_lines(data)
 
 

@@ -54,10 +54,11 @@ def test_the_routes_agree_where_ngrams_repeat(take_route, words):
     assert_routes_agree(rows, take_route, [("bleu", {}), ("chrf", {}), ("rouge_9", {})])
 
 
+@pytest.mark.parametrize("limit", [0x10000, 0x20000])
 @pytest.mark.parametrize("left_out", ["İ", "Σ", "İΣ"])
-def test_the_routes_agree_on_every_character_that_has_a_case(take_route, left_out):
+def test_the_routes_agree_on_every_character_that_has_a_case(take_route, left_out, limit):
     """Either of these two letters changes how a whole batch is put in lower case."""
-    cased = [c for c in map(chr, range(0x20000)) if c.lower() != c and c not in left_out]
+    cased = [c for c in map(chr, range(limit)) if c.lower() != c and c not in left_out]
     rows = [{"response": f"{c} x{c} {c}x", "reference": f"{c} x{c} {c}x".lower()} for c in cased]
     assert_routes_agree(rows, take_route, [("f1", {}), ("rouge_1", {})])
 
