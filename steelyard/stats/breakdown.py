@@ -218,7 +218,8 @@ def _buckets(values: Floats) -> Integers:
 def _products(lines: Integers, starts: Integers) -> Integers:
     """For each group of lines, the sums of the products of every two columns."""
     if len(starts) * _FEWEST_ROWS_FOR_BLAS > len(lines):
-        by_column = [np.add.reduceat(lines * own[:, None], starts) for own in lines.T]
+        columns = np.ascontiguousarray(lines.T)
+        by_column = [np.add.reduceat(columns * own, starts, axis=1).T for own in columns]
         return np.stack(by_column, axis=1)
     totals = np.zeros((len(starts), lines.shape[1], lines.shape[1]), np.int64)
     for total, group in zip(totals, np.split(lines.astype(np.float64), starts[1:]), strict=True):

@@ -1,5 +1,7 @@
 """From counts to scores between 0 and 1, for many rows at once."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -33,13 +35,12 @@ def bleu(counts: Counts | Values, effective_order: bool) -> Values:
     """With `effective_order`, the orders for which a response is too short are left out."""
     columns = np.ascontiguousarray(counts.T, dtype=np.float64)
     length, reference_length = columns[:2]
-    product, smoothing, orders = np.ones(len(counts)), np.ones(len(counts)), np.zeros(len(counts))
-    for matches, totals in zip(*np.split(columns[2:], 2), strict=True):
-        # The first order without a match counts half of one, the next a quarter, and so on.
-        smoothing = np.where(matches > 0, smoothing, smoothing / 2)
-        precision = _ratio(np.where(matches > 0, matches, smoothing), totals)
-        product *= np.where(totals > 0, precision, float(effective_order))
-        orders += totals > 0
+    matches, totals = columns[2 : 2 + BLEU_ORDERS], columns[2 + BLEU_ORDERS :]
+    # The first order without a match counts half of one, the next a quarter, and so on.
+    smoothing = np.where(matches > 0, 1.0, 0.5).cumprod(axis=0)
+    precisions = _ratio(np.where(matches > 0, matches, smoothing), totals)
+    product = math.prod(np.where(totals > 0, precisions, float(effective_order)))
+    orders = (totals > 0).sum(axis=0)
     brevity = np.exp(np.minimum(1 - _ratio(reference_length, length), 0))
     return np.where(columns[2] > 0, brevity * product ** (1 / np.maximum(orders, 1)), 0.0)
 

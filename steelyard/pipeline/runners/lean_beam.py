@@ -1,7 +1,9 @@
 """Importing Beam in a third of the time, for a local run in a process that is ours alone."""
 
 import gc
+import importlib
 import sys
+from collections.abc import Iterable
 
 # Beam imports each of these that is installed, for connectors that our graph does not use.
 _OPTIONAL = (
@@ -26,14 +28,21 @@ def import_lean_beam() -> None:
     """
     if "apache_beam" in sys.modules:
         return
-    hidden = [name for name in _OPTIONAL if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()
     try:
-        import apache_beam.runners.portability.fn_api_runner  # noqa: F401
+        import_without("apache_beam.runners.portability.fn_api_runner", _OPTIONAL)
     finally:
-        for name in hidden:
-            del sys.modules[name]
         # What is frozen is never scanned again, and never copied into a forked worker.
         gc.freeze()
         gc.enable()
+
+
+def import_without(module: str, optional: Iterable[str]) -> None:
+    """Import a module as if some of the libraries that it can do without were not installed."""
+    hidden = [name for name in optional if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        importlib.import_module(module)
+    finally:
+        for name in hidden:
+            del sys.modules[name]

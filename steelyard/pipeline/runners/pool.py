@@ -21,14 +21,14 @@ from typing import NoReturn
 
 from steelyard.core.activity import ActivityRecord
 from steelyard.core.errors import RunError, SteelyardError
-from steelyard.metrics.base import Metric
 from steelyard.metrics.text import native
-from steelyard.metrics.text.metrics import Chrf, Rouge, TokenMetric
+from steelyard.metrics.text.metrics import Chrf, Rouge, TextMetric, TokenMetric
 from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.runners.base import as_our_error, quiet_beam
 from steelyard.pipeline.runners.fn_api import run_graph, serve_bundles
-from steelyard.pipeline.runners.lean_beam import import_lean_beam
+from steelyard.pipeline.runners.lean_beam import import_lean_beam, import_without
 from steelyard.scoring.session import Session
+from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.launch import Launch
 
 Outcome = SteelyardError | None
@@ -73,7 +73,7 @@ def _run(spec: GraphSpec, flags: Sequence[str], count: int, launcher: Connection
             Session.end(spec.config.launch)
 
     if count > 1:
-        _load_once(spec.finalizer.suite.metrics)
+        _load_once(spec.finalizer.suite)
     # Every fork comes before the first thread.
     workers = [_Worker(task, spec.config.launch) for _ in range(count)]
     outcomes: queue.Queue[Outcome] = queue.Queue()
@@ -101,12 +101,15 @@ def _run(spec: GraphSpec, flags: Sequence[str], count: int, launcher: Connection
         worker.join()
 
 
-def _load_once(metrics: Sequence[Metric]) -> None:
+def _load_once(suite: MetricSuite) -> None:
     """What each worker would otherwise compile or import for itself."""
+    metrics = suite.metrics
     if any(isinstance(own, TokenMetric | Chrf) for own in metrics):
         native.load_fault()
     if any(isinstance(own, Rouge) and own.use_stemmer for own in metrics):
-        import nltk.stem.porter  # noqa: F401
+        # Its statistics take a second to import, and only a user's function could want them.
+        is_ours = not suite.models and all(isinstance(own, TextMetric) for own in metrics)
+        import_without("nltk.stem.porter", ["scipy", "sklearn"] if is_ours else [])
 
 
 class _Worker:

@@ -46,6 +46,8 @@ def storable(text: str) -> str:
 
 
 def label_of(value: Any) -> str:
+    if type(value) is str and value.isascii():
+        return value if value.strip() else NO_VALUE
     return NO_VALUE if is_blank(value) else storable(as_label(value))
 
 
