@@ -18,7 +18,11 @@ _MOST_WAITING = 64
 _CELLS_WORTH_SORTING = 2000
 _NARROWEST = ("<i1", "<i2", "<i4", "<i4", "<i8", "<i8", "<i8", "<i8")
 """By the whole bytes in a number's bits."""
-_COMBINE = {"low": np.minimum, "high": np.maximum}
+_LINES_WORTH_REDUCING = 10
+_COMBINE: dict[str, tuple[Any, float]] = {
+    "low": (np.minimum, np.inf),
+    "high": (np.maximum, -np.inf),
+}
 
 Columns = dict[str, NDArray[Any]]
 Packing = tuple[str, tuple[int, ...], bytes]
@@ -37,7 +41,7 @@ class Grouping(NamedTuple):
     def by(cls, keys: Integers) -> Self:
         order = None
         if (keys[1:] < keys[:-1]).any():
-            order = keys.argsort(kind="stable")  # Quick on pieces that are in order.
+            order = keys.argsort()
             keys = keys[order]
         first = np.ones(len(keys), bool)
         first[1:] = keys[1:] != keys[:-1]
@@ -52,12 +56,22 @@ class Grouping(NamedTuple):
 
         `low` and `high` keep their extremes. All other columns hold whole numbers, and add.
         """
-        return {name: self._combine(name, self.arrange(column)) for name, column in columns.items()}
+        places = None
+        # `reduceat` is slow where it starts again after every few lines.
+        if self.order is not None and len(self.order) < _LINES_WORTH_REDUCING * len(self.keys):
+            places = np.empty_like(self.order)
+            counts = np.diff(self.starts, append=len(places))
+            places[self.order] = np.repeat(np.arange(len(counts)), counts)
+        return {name: self._combine(name, column, places) for name, column in columns.items()}
 
-    def _combine(self, name: str, column: NDArray[Any]) -> NDArray[Any]:
-        if name in _COMBINE:
-            return _COMBINE[name].reduceat(column, self.starts)
-        return np.add.reduceat(column.astype(np.int64, copy=False), self.starts)
+    def _combine(self, name: str, column: NDArray[Any], places: Integers | None) -> NDArray[Any]:
+        merge, start = _COMBINE.get(name, (np.add, 0))
+        column = column if name in _COMBINE else column.astype(np.int64, copy=False)
+        if places is None or column.ndim > 1:
+            return np.asarray(merge.reduceat(self.arrange(column), self.starts))
+        merged = np.full(len(self.keys), start, column.dtype)
+        merge.at(merged, places, column)
+        return merged
 
 
 class _Piece(NamedTuple):
