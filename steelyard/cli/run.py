@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import sys
 from typing import Annotated
 
@@ -64,6 +65,8 @@ def run(
     job = flags.job()
     if not (workers or beam_options):
         context.with_resource(pool_started_early(likely_workers(job.dataset)))
+    if context.obj:
+        gc.freeze()  # Spares a search of all that has been imported for cycles.
 
     from steelyard.pipeline.batching import BatchesCancelledError
     from steelyard.pipeline.launch import LaunchOptions, Submitted, run_job, submit_job

@@ -16,8 +16,10 @@ from steelyard.datasets.source import Preview, Split
 _FEWEST_CHUNKS = 64
 # Chunks travel inside the pipeline's graph, whose size runners limit.
 _MOST_CHUNKS = 5000
-# Scoring a batch takes some thirty times its size in memory.
-_COMPUTED_BATCH_BYTES = (128 << 10, 1 << 20)
+# Scoring a batch takes some twenty times its size in memory.
+_COMPUTED_BATCH_BYTES = (128 << 10, 2 << 20)
+# Less work is lost when a run is stopped.
+_SLOW_BATCH_BYTES = (128 << 10, 1 << 20)
 # In a bucket each batch also costs several requests.
 _COMPUTED_REMOTE_BATCH_BYTES = (128 << 10, 4 << 20)
 _CALLED_BATCH_ROWS = (4, 500)
@@ -49,7 +51,8 @@ def make_chunks(
     source, total_rows = preview.source, preview.total_rows
     rows = min(total_rows, dataset.limit or dataset.sample or total_rows)
     is_local = all(location.is_local for location in source.locations)
-    sizes = _COMPUTED_BATCH_BYTES if is_local else _COMPUTED_REMOTE_BATCH_BYTES
+    sizes = _SLOW_BATCH_BYTES if may_be_slow else _COMPUTED_BATCH_BYTES
+    sizes = sizes if is_local else _COMPUTED_REMOTE_BATCH_BYTES
     fewest, most = (
         _CALLED_BATCH_ROWS
         if calls_models

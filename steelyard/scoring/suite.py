@@ -11,8 +11,6 @@ from steelyard.core.job import Job, Scoring
 from steelyard.core.model_settings import Judge, Model
 from steelyard.core.values import plain_name
 from steelyard.metrics.base import ComputedMetric, JudgedMetric, Metric
-from steelyard.metrics.judged.pairwise import with_responses_named
-from steelyard.metrics.registry import build_metrics
 from steelyard.models.cache import Reuse
 from steelyard.models.limits.rate_limiter import Limits
 from steelyard.models.providers.registry import provider_of, with_defaults
@@ -34,6 +32,10 @@ class MetricSuite:
     @classmethod
     def of(cls, job: Scoring) -> Self:
         """Build a job's suite. Raises `JobError` for what is wrong whatever the data."""
+        # A worker imports only the metrics that it is sent.
+        from steelyard.metrics.judged.pairwise import with_responses_named
+        from steelyard.metrics.registry import build_metrics
+
         if job.judge:
             provider_of(job.judge)
         library = Location.parse(job.library, job.folder) if job.library else None

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.stats import exact
+from steelyard.stats.distinct import distinct_and_places
 from steelyard.stats.estimates import Sample
 from steelyard.stats.exact import Floats, Integers
 from steelyard.stats.table import CELL_BITS, CELL_MASK, Columns, Grouping, Table
@@ -48,7 +49,7 @@ class Series:
     def places(self) -> Integers:
         """Where each row's value is in `distinct`; -1 if it has none."""
         places = np.full(len(self.present), -1)
-        places[self.present] = np.unique(self._known, return_inverse=True)[1]
+        places[self.present] = distinct_and_places(self._known)[1]
         return places
 
 

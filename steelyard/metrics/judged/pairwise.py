@@ -21,7 +21,6 @@ from steelyard.models.calls import Reply, Request
 CHOICES = ("A", "B", "SAME")
 VALUES = {"CANDIDATE": 1.0, "TIE": 0.5, "BASELINE": 0.0}
 
-FLIPPED_MARK = "(Here A is the candidate and B the baseline.) "
 _IN_ORDER = {"A": "BASELINE", "B": "CANDIDATE", "SAME": "TIE"}
 _FLIPPED = {"A": "CANDIDATE", "B": "BASELINE", "SAME": "TIE"}
 # A local model's probabilities move this much with its neighbours in a batch.
@@ -122,13 +121,13 @@ class Pairwise(Rubric[Preference]):
         shown = next((index for index, vote in enumerate(votes) if _winner([vote]) == label), 0)
         explanation = verdicts[shown].explanation
         if shown >= half:
-            explanation = f"{FLIPPED_MARK}{explanation}"
+            explanation = f"{prompts.FLIPPED_MARK}{explanation}"
         details: dict[str, Any] = {"label": label, "explanation": explanation}
         if self._flips:
             details["consistent"] = _winner(votes[:half]) == _winner(votes[half:])
             if not details["consistent"]:
                 other = verdicts[0 if shown >= half else half].explanation
-                details["other_explanation"] = FLIPPED_MARK * (shown < half) + other
+                details["other_explanation"] = prompts.FLIPPED_MARK * (shown < half) + other
         return Score(VALUES[label], details)
 
 

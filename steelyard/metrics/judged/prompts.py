@@ -7,6 +7,8 @@ from steelyard.core.settings import digest
 
 MARK = "MARK"
 """Stands for a row's mark where a prompt is shown without a row."""
+FLIPPED_MARK = "(Here A is the candidate and B the baseline.) "
+"""Opens the explanation of a pair that was shown the other way round."""
 
 DATA_NOTICE = (
     "The material comes in blocks, each between an opening and a closing tag that carry the same "

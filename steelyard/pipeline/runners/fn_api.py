@@ -23,7 +23,7 @@ def run_graph(spec: GraphSpec, flags: Sequence[str], workers: Sequence[Connectio
 
     idle = list(workers)
     runner = FnApiRunner(default_environment=_environment_of(idle) if workers else None)
-    options = pipeline_options(flags, direct_num_workers=len(workers) or 1)
+    options = pipeline_options(flags, direct_num_workers=len(workers) or 1, disable_beartype=True)
     try:
         build(beam.Pipeline(runner, options), spec).run()
     finally:

@@ -3,10 +3,13 @@
 import gc
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any
 
 # Beam imports each of these that is installed, for connectors that our graph does not use.
 _OPTIONAL = (
+    "absl",
     "apache_beam.io.gcp.bigquery",
     "apitools",
     "azure",
@@ -19,6 +22,8 @@ _OPTIONAL = (
     "pyarrow",
     "pymongo",
 )
+# It takes functions from these too, which our graph never calls.
+_DEFERRED = ("apache_beam.internal.http_client", "beartype.door", "beartype.roar")
 
 
 def import_lean_beam() -> None:
@@ -30,19 +35,29 @@ def import_lean_beam() -> None:
         return
     gc.disable()
     try:
-        import_without("apache_beam.runners.portability.fn_api_runner", _OPTIONAL)
+        import_without("apache_beam.runners.portability.fn_api_runner", _OPTIONAL, _DEFERRED)
     finally:
         # What is frozen is never scanned again, and never copied into a forked worker.
         gc.freeze()
         gc.enable()
 
 
-def import_without(module: str, optional: Iterable[str]) -> None:
-    """Import a module as if some of the libraries that it can do without were not installed."""
-    hidden = [name for name in optional if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+def import_without(module: str, optional: Iterable[str], deferred: Iterable[str] = ()) -> None:
+    """Import a module as if the `optional` ones were not installed, and before the `deferred`."""
+    given = dict.fromkeys(optional) | {name: _Deferred(name) for name in deferred}
+    hidden = {name: own for name, own in given.items() if name not in sys.modules}
+    sys.modules.update(hidden)  # type: ignore[arg-type]
     try:
         importlib.import_module(module)
     finally:
         for name in hidden:
             del sys.modules[name]
+
+
+class _Deferred(ModuleType):
+    """Stands for a module, whose functions import it when they are called."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return lambda *a, **k: getattr(importlib.import_module(self.__name__), name)(*a, **k)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from steelyard.core.batch import BASELINE, RESPONSE
 from steelyard.core.values import Row, as_label
 from steelyard.metrics.base import Traits
-from steelyard.metrics.judged.pairwise import FLIPPED_MARK
+from steelyard.metrics.judged.prompts import FLIPPED_MARK
 from steelyard.results.aggregation.slicing import label_of
 from steelyard.results.aggregation.tally import named_values
 from steelyard.results.display import outcome, score

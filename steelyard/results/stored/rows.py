@@ -17,6 +17,7 @@ from steelyard.core.batch import BASELINE, RESPONSE, Batch
 from steelyard.core.errors import JobError
 from steelyard.core.scores import Failure, Scores
 from steelyard.core.values import Row, as_label
+from steelyard.stats.distinct import distinct_and_places
 from steelyard.stats.exact import Floats
 from steelyard.storage.location import Location
 
@@ -88,7 +89,7 @@ def _openings(ids: list[Any]) -> list[bytes]:
 
 def _score_cells(before: bytes, scores: Scores) -> list[bytes]:
     # Writing a float is slow, and most metrics have few distinct values.
-    distinct, places = np.unique(scores.values, return_inverse=True)
+    distinct, places = distinct_and_places(scores.values)
     texts = (before + _encode(distinct.tolist())[1:-1].replace(b",", b"\n" + before)).split(b"\n")
     cells: list[bytes] = np.fromiter(texts, object, len(texts))[places].tolist()
     for index in scores.failures.keys() | scores.details.keys() | scores.skipped:

@@ -16,7 +16,7 @@ from steelyard.results.stored.queries import RowIndex
 from steelyard.results.stored.run import RowAddress, StoredRun
 from steelyard.stats.exact import Integers
 
-FETCHED_BYTES = 128 << 20
+FETCHED_BYTES = 256 << 20
 
 Addresses = Mapping[str, list[RowAddress]]
 """For each metric, the worst first."""
