@@ -68,6 +68,7 @@ def run(
     if context.obj:
         gc.freeze()  # Spares a search of all that has been imported for cycles.
 
+    from steelyard.cli.tables import print_result
     from steelyard.pipeline.batching import BatchesCancelledError
     from steelyard.pipeline.launch import LaunchOptions, Submitted, run_job, submit_job
     from steelyard.pipeline.progress import TerminalProgress
@@ -111,8 +112,6 @@ def run(
         ci_files.write(comment, ci_files.run_markdown(outcome.summary))
     if tests:
         ci_files.write(tests, ci_files.junit(outcome.summary, job.name or "steelyard"))
-    from steelyard.cli.tables import print_result
-
     print_result(stderr() if as_json else stdout(), outcome)
     if as_json:
         print_json(outcome.summary)

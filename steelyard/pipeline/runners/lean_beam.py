@@ -1,10 +1,11 @@
-"""Importing Beam in a third of the time, for a local run in a process that is ours alone."""
+"""Beam without what only a cluster needs, for a local run in a process that is ours alone."""
 
+import bz2
 import gc
 import importlib
 import sys
 from collections.abc import Callable, Iterable
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 # Beam imports each of these that is installed, for connectors that our graph does not use.
@@ -24,6 +25,7 @@ _OPTIONAL = (
 )
 # It takes functions from these too, which our graph never calls.
 _DEFERRED = ("apache_beam.internal.http_client", "beartype.door", "beartype.roar")
+_SAMPLING_MILLISECONDS = 20
 
 
 def import_lean_beam() -> None:
@@ -40,6 +42,20 @@ def import_lean_beam() -> None:
         # What is frozen is never scanned again, and never copied into a forked worker.
         gc.freeze()
         gc.enable()
+    _spare_waits()
+
+
+def _spare_waits() -> None:
+    from apache_beam.internal import cloudpickle_pickler
+    from apache_beam.runners.worker.statesampler import StateSampler
+
+    # Each stage ends only when its sampler next wakes, which by default takes up to 0.2 s.
+    StateSampler.__init__.__defaults__ = (_SAMPLING_MILLISECONDS,)
+    # Each step is packed several times over, to keep within limits that hold only on a cluster.
+    cloudpickle_pickler.bz2 = SimpleNamespace(
+        compress=lambda data, **_: data,
+        decompress=lambda data: bz2.decompress(data) if data.startswith(b"BZh") else data,
+    )
 
 
 def import_without(module: str, optional: Iterable[str], deferred: Iterable[str] = ()) -> None:
