@@ -1,0 +1,45 @@
+"""What a local run leaves out of Beam is not imported, and still works when it is wanted."""
+
+import subprocess
+import sys
+
+from apache_beam.internal import pickler
+
+from tests.support.command import run_summary, write_job
+from tests.support.data import write_jsonl
+
+COUNTS_MODULES = """
+import sys
+
+def unwanted(response):
+    return len({"beartype", "httplib2", "boto3", "steelyard.metrics.registry"} & set(sys.modules))
+"""
+USES_THEM = """
+import sys
+from steelyard.pipeline.runners.lean_beam import import_lean_beam
+
+import_lean_beam()
+from apache_beam.internal import pickler
+from apache_beam.typehints.typehints import is_consistent_with
+
+print(is_consistent_with(bool, int), is_consistent_with(int, str))
+print(pickler.loads(sys.argv[1]), pickler.loads(pickler.dumps("ours")))
+from beartype.roar import BeartypeDoorException
+
+print(issubclass(BeartypeDoorException, Exception))
+"""
+
+
+def test_a_worker_has_not_imported_them(tmp_path):
+    (tmp_path / "own.py").write_text(COUNTS_MODULES)
+    write_jsonl(tmp_path / "data.jsonl", [{"response": "a"}] * 20)
+    metric = {"name": "unwanted", "function": "own:unwanted"}
+    job = write_job(tmp_path, dataset="data.jsonl", metrics=[metric])
+    own = run_summary(job, "--workers=2")["metrics"]["unwanted"]
+    assert (own["scored"], own["mean"]) == (20, 0)
+
+
+def test_they_work_when_they_are_called():
+    arguments = [sys.executable, "-c", USES_THEM, pickler.dumps("packed").decode()]
+    printed = subprocess.check_output(arguments, text=True)
+    assert printed.split() == ["True", "False", "packed", "ours", "True"]
