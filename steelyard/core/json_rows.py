@@ -4,7 +4,7 @@ import functools
 import itertools
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -16,6 +16,7 @@ _MOST_KEYS = 200
 _ESCAPED = re.compile(r'["\\\x00-\x1f]')
 
 _decode_row = msgspec.json.Decoder(Row).decode
+_encode = msgspec.json.Encoder().encode
 
 
 class JsonRows(Sequence[Row]):
@@ -51,12 +52,22 @@ class JsonRows(Sequence[Row]):
 def decoded(lines: list[bytes]) -> Sequence[Row]:
     """The object on each line. Raises as msgspec does."""
     keys = tuple(_decode_row(lines[0])) if lines else ()
-    if 0 < len(keys) <= _MOST_KEYS and not _ESCAPED.search("".join(keys)):
+    if kind := _struct_type(keys):
         try:
-            return JsonRows(keys, list(map(_decoder(keys), lines)), lines.copy())
+            return JsonRows(keys, list(map(msgspec.json.Decoder(kind).decode, lines)), lines.copy())
         except msgspec.ValidationError:
             pass  # Some row has other keys.
     return list(map(_decode_row, lines))
+
+
+def encoded(keys: tuple[str, ...], values: Sequence[Any]) -> tuple[Sequence[Row], list[bytes]]:
+    """Rows and their lines, from each row's values. Raises as msgspec does."""
+    if kind := _struct_type(keys):
+        structs = list(itertools.starmap(kind, values))
+        lines = list(map(_encode, structs))
+        return JsonRows(keys, structs, lines.copy()), lines
+    rows = [dict(zip(keys, own, strict=True)) for own in values]
+    return rows, list(map(_encode, rows))
 
 
 def concatenated(pieces: list[Sequence[Row]]) -> Sequence[Row]:
@@ -85,7 +96,8 @@ def values_of(rows: Sequence[Row], key: str) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=16)
-def _decoder(keys: tuple[str, ...]) -> Callable[[bytes], Any]:
+def _struct_type(keys: tuple[str, ...]) -> type | None:
+    if not 0 < len(keys) <= _MOST_KEYS or _ESCAPED.search("".join(keys)):
+        return None
     names = {f"f{place}": key for place, key in enumerate(keys)}
-    kind = msgspec.defstruct("JsonRow", names, rename=names, forbid_unknown_fields=True, gc=False)
-    return msgspec.json.Decoder(kind).decode
+    return msgspec.defstruct("JsonRow", names, rename=names, forbid_unknown_fields=True, gc=False)

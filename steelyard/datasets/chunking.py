@@ -77,8 +77,11 @@ def make_chunks(
     chunks = [replace(c, splits=tuple(itertools.islice(numbered, len(c.splits)))) for c in chunks]
     if dataset.sample:
         chunks = _sample_rows(chunks, dataset.sample, dataset.seed)
-    # Twice the usual, so that a chunk of shorter rows is still one batch.
-    return Chunking(chunks, 2 * batch_rows, rows)
+    # More than the usual, so that a chunk of shorter rows is still one batch.
+    longest = 2 * batch_rows
+    if sizes is _COMPUTED_BATCH_BYTES and not calls_models:
+        longest = min(longest, most + most // 4)
+    return Chunking(chunks, longest, rows)
 
 
 def _divided(splits: Iterable[tuple[Split, float]], size: int) -> Iterator[tuple[Split, float]]:

@@ -12,9 +12,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from steelyard.core.job import Dataset
+from steelyard.core.notes import Notes
 from steelyard.datasets import chunking, files
 from steelyard.datasets.formats import delimited, json_array, json_lines, records
-from steelyard.datasets.formats.input_file import Span
+from steelyard.datasets.formats.input_file import Span, parsed
 from steelyard.datasets.reading import Chunk, Reader
 from tests.support.datasets import previewed, read, read_chunks, saved
 
@@ -148,3 +149,40 @@ def test_input_too_large_to_number_names_a_bad_line_by_its_byte(tmp_path, monkey
     ).failures.values()
     _, _, line, _, _, byte, *_ = failure.message.replace(":", "").split()
     assert text[int(byte) - 1 :].split("\n")[int(line)] == "broken"
+
+
+ODD_LINES = {
+    "none": b"",
+    "header again": b"id, response \r\n",
+    "last name as a cell": b"x,response\n",
+    "short": b"x\n",
+    "long": b"x,y,z\n",
+    "empty": b" ,\n",
+    "joined": b'x,"y\nz,w"\n',
+    "badly quoted": b'x,"y"z\n',
+    "bad bytes": b"x,\xff\n",
+    "too large": b"x," + b"y" * 300 + b"\n",
+}
+
+
+@pytest.mark.parametrize("odd", ODD_LINES.values(), ids=ODD_LINES)
+@pytest.mark.parametrize("header", [b"id,response", b'id,"a ""quoted"" name"', b",response"])
+def test_a_table_in_pieces_reads_as_it_does_whole(tmp_path, monkeypatch, header, odd):
+    usual = "".join(f'{n},"東京\\ {n}, ""a"""\n' for n in range(40)).encode()
+    path = saved(tmp_path / "a.csv", header + b"\n" + usual + odd + usual)
+    [file] = previewed(Dataset.parse(str(path))).source.files
+    monkeypatch.setattr(records, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 250)
+
+    def contents(blocks):
+        with Notes().collecting() as notes:
+            rows = [
+                (number, block.rows[index], block.lines[index], block.problems.get(index))
+                for block in blocks
+                for index, number in enumerate(block.numbers)
+            ]
+        return rows, notes.all()
+
+    whole = contents(delimited.read(Span(file)))
+    assert contents(parsed(delimited.pieces, Span(file))) == whole
+    assert len(whole[0]) >= 80

@@ -1,14 +1,18 @@
 """CSV and TSV, as spreadsheets save them. A cell stays the text that it is."""
 
+import contextlib
 import csv
 import functools
 import itertools
+import operator
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 import msgspec
 
+from steelyard.core import json_rows
 from steelyard.core.errors import JobError
 from steelyard.core.notes import note
 from steelyard.core.scores import Failure
@@ -77,7 +81,30 @@ def pieces(span: Span) -> Iterator[Piece]:
         if not (first := list(next(lists, []))):
             return
         for records in itertools.chain([first[1:]], lists):
-            yield functools.partial(blocks_of, itertools.chain(first[:1], records), span.file)
+            yield functools.partial(_piece, first[0], records, span.file)
+
+
+def _piece(header: Record, records: Iterable[Record], file: InputFile) -> Iterable[Block]:
+    records = list(records)
+    with contextlib.suppress(UnicodeEncodeError):
+        if records and (block := _regular_block(records, _names(header[1], file), file)):
+            return [block]
+    return blocks_of(iter([header, *records]), file)
+
+
+def _regular_block(records: list[Record], names: list[str], file: InputFile) -> Block | None:
+    """What `_next_block` gives, without a step for each row. None if some row needs that."""
+    numbers, cells = cast(tuple[Sequence[int], Sequence[list[str]]], zip(*records, strict=True))
+    if not all(names) or set(map(type, cells)) != {list} or set(map(len, cells)) != {len(names)}:
+        return None
+    if names[-1] in map(str.strip, map(operator.itemgetter(-1), cells)):
+        return None  # It may be the header again.
+    rows, lines = json_rows.encoded(tuple(names), cells)
+    if max(map(len, lines)) > MAX_ROW_BYTES:
+        return None
+    for row in [row for row, line in enumerate(lines) if _BACKSLASH in line]:
+        _note_doubt(cells[row], names, file, numbers[row], row)
+    return Block(rows, lines, numbers)
 
 
 def blocks_of(records: Records, file: InputFile) -> Iterator[Block]:
