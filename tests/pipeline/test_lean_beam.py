@@ -28,6 +28,18 @@ from beartype.roar import BeartypeDoorException
 
 print(issubclass(BeartypeDoorException, Exception))
 """
+STEMS = """
+import sys
+from steelyard.pipeline.runners.lean_beam import import_alone
+
+import_alone("nltk.stem.porter")
+from nltk.stem.porter import PorterStemmer
+
+print(PorterStemmer().stem("running"), "nltk.corpus" in sys.modules)
+import nltk
+
+print(nltk.PorterStemmer is PorterStemmer, nltk.edit_distance("a", "b"))
+"""
 
 
 def test_a_worker_has_not_imported_them(tmp_path):
@@ -43,3 +55,8 @@ def test_they_work_when_they_are_called():
     arguments = [sys.executable, "-c", USES_THEM, pickler.dumps("packed").decode()]
     printed = subprocess.check_output(arguments, text=True)
     assert printed.split() == ["True", "False", "packed", "ours", "True"]
+
+
+def test_the_stemmer_is_imported_alone_and_its_package_still_works():
+    printed = subprocess.check_output([sys.executable, "-c", STEMS], text=True)
+    assert printed.split() == ["run", "False", "True", "1"]

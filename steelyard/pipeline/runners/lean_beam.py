@@ -1,10 +1,12 @@
 """Beam without what only a cluster needs, for a local run in a process that is ours alone."""
 
 import bz2
+import contextlib
 import gc
-import importlib
+import importlib.util
+import itertools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -37,7 +39,8 @@ def import_lean_beam() -> None:
         return
     gc.disable()
     try:
-        import_without("apache_beam.runners.portability.fn_api_runner", _OPTIONAL, _DEFERRED)
+        with _standing_in(dict.fromkeys(_OPTIONAL) | {own: _Deferred(own) for own in _DEFERRED}):
+            importlib.import_module("apache_beam.runners.portability.fn_api_runner")
     finally:
         # What is frozen is never scanned again, and never copied into a forked worker.
         gc.freeze()
@@ -58,13 +61,23 @@ def _spare_waits() -> None:
     )
 
 
-def import_without(module: str, optional: Iterable[str], deferred: Iterable[str] = ()) -> None:
-    """Import a module as if the `optional` ones were not installed, and before the `deferred`."""
-    given = dict.fromkeys(optional) | {name: _Deferred(name) for name in deferred}
-    hidden = {name: own for name, own in given.items() if name not in sys.modules}
+def import_alone(module: str) -> None:
+    """Import a module that needs nothing of its packages, without running their `__init__`."""
+    names = itertools.accumulate(module.split(".")[:-1], "{}.{}".format)
+    with contextlib.ExitStack() as packages:
+        for name in names:
+            if name not in sys.modules and (spec := importlib.util.find_spec(name)):
+                packages.enter_context(_standing_in({name: importlib.util.module_from_spec(spec)}))
+        importlib.import_module(module)
+
+
+@contextlib.contextmanager
+def _standing_in(modules: Mapping[str, ModuleType | None]) -> Iterator[None]:
+    """None stands for a module that is not installed."""
+    hidden = {name: own for name, own in modules.items() if name not in sys.modules}
     sys.modules.update(hidden)  # type: ignore[arg-type]
     try:
-        importlib.import_module(module)
+        yield
     finally:
         for name in hidden:
             del sys.modules[name]

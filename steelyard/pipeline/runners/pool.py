@@ -7,6 +7,7 @@ notebook, or hold a store's client or a user's module, with threads and locks th
 import atexit
 import contextlib
 import gc
+import importlib
 import io
 import multiprocessing
 import os
@@ -26,7 +27,7 @@ from steelyard.metrics.text.metrics import Chrf, Rouge, TextMetric, TokenMetric
 from steelyard.pipeline.graph_spec import GraphSpec
 from steelyard.pipeline.runners.base import as_our_error, quiet_beam
 from steelyard.pipeline.runners.fn_api import run_graph, serve_bundles
-from steelyard.pipeline.runners.lean_beam import import_lean_beam, import_without
+from steelyard.pipeline.runners.lean_beam import import_alone, import_lean_beam
 from steelyard.scoring.session import Session
 from steelyard.scoring.suite import MetricSuite
 from steelyard.storage.launch import Launch
@@ -107,9 +108,9 @@ def _load_once(suite: MetricSuite) -> None:
     if any(isinstance(own, TokenMetric | Chrf) for own in metrics):
         native.load_fault()
     if any(isinstance(own, Rouge) and own.use_stemmer for own in metrics):
-        # Its statistics take a second to import, and only a user's function could want them.
+        # The rest of nltk takes a second to import, and only a user's function could want it.
         is_ours = not suite.models and all(isinstance(own, TextMetric) for own in metrics)
-        import_without("nltk.stem.porter", ["scipy", "sklearn"] if is_ours else [])
+        (import_alone if is_ours else importlib.import_module)("nltk.stem.porter")
 
 
 class _Worker:
