@@ -90,8 +90,6 @@ class Table:
         self._waiting: list[_Piece] = []
         self._limit = limit
         self._bits = bits
-        self._group_starts: tuple[Integers | None, Integers] = None, keys
-        """Where each group starts, with the keys for which that was found."""
 
     @classmethod
     def of(cls, grouping: Grouping, columns: Columns, limit: int | None = None) -> Self:
@@ -121,11 +119,7 @@ class Table:
     def group(self, number: int) -> Columns:
         """One group's cells, in the order of their keys."""
         keys, columns = self._settle()
-        if self._group_starts[0] is not keys:
-            groups = np.arange((keys[-1] >> CELL_BITS) + 2 if len(keys) else 1)
-            self._group_starts = keys, keys.searchsorted(groups << CELL_BITS)
-        starts = self._group_starts[1]
-        start, end = starts[number : number + 2].tolist() if number + 1 < len(starts) else (0, 0)
+        start, end = keys.searchsorted([number << CELL_BITS, number + 1 << CELL_BITS]).tolist()
         return {name: column[start:end] for name, column in columns.items()} if end > start else {}
 
     def _settle(self) -> _Piece:
