@@ -79,7 +79,7 @@ def make_chunks(
         chunks = _sample_rows(chunks, dataset.sample, dataset.seed)
     # More than the usual, so that a chunk of shorter rows is still one batch.
     longest = 2 * batch_rows
-    if sizes is _COMPUTED_BATCH_BYTES and not calls_models:
+    if is_local and not (may_be_slow or calls_models):
         longest = min(longest, most + most // 4)
     return Chunking(chunks, longest, rows)
 
